@@ -1,0 +1,80 @@
+cmake_minimum_required(VERSION 3.24)
+project(quant8 LANGUAGES CXX)
+
+if(NOT EMSCRIPTEN)
+  message(FATAL_ERROR "quant8 builds with Emscripten. `npm run build` finds or installs it.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
+
+add_compile_options(
+  -Wall -Wextra -Wno-missing-field-initializers
+  -fwasm-exceptions -msimd128
+  # A fused multiply-add would make the two builds round differently.
+  -ffp-contract=off)
+add_link_options(
+  -fwasm-exceptions -Wno-version-check
+  -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB)
+include_directories(src)
+include_directories(SYSTEM node_modules/protozero/include)
+
+# The loops are built for speed, and everything that only runs at load for size.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "/select\\.cpp$")
+add_library(kernels OBJECT ${kernel_sources})
+target_compile_options(kernels PRIVATE -O3)
+
+file(GLOB hot_sources CONFIGURE_DEPENDS src/base/*.cpp src/ops/*.cpp src/runtime/*.cpp)
+add_library(runtime OBJECT ${hot_sources})
+target_compile_options(runtime PRIVATE -Os)
+
+file(GLOB cold_sources CONFIGURE_DEPENDS
+  src/api/*.cpp src/graph/*.cpp src/onnx/*.cpp src/passes/*.cpp src/quant/*.cpp)
+add_library(compiler OBJECT ${cold_sources})
+target_compile_options(compiler PRIVATE -Oz)
+
+# Parsing these is most of the time that a file takes to compile.
+set(standard_headers
+  <algorithm> <array> <bitset> <cmath> <cstring> <deque> <functional> <list> <map> <memory> <numeric>
+  <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+foreach(library kernels runtime compiler)
+  target_precompile_headers(${library} PRIVATE ${standard_headers})
+endforeach()
+
+add_library(bindings OBJECT bindings/bindings.cpp)
+target_compile_options(bindings PRIVATE -Oz)
+
+set(CATCH2_INCLUDE_DIR "" CACHE PATH "The folder with catch2/catch.hpp, which the tests need")
+if(CATCH2_INCLUDE_DIR)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_library(test_cases OBJECT ${test_sources})
+  target_compile_options(test_cases PRIVATE -O1)
+  target_compile_definitions(test_cases PRIVATE CATCH_CONFIG_NO_POSIX_SIGNALS)
+  target_include_directories(test_cases SYSTEM PRIVATE ${CATCH2_INCLUDE_DIR})
+endif()
+
+foreach(build fixed relaxed)
+  add_library(select_${build} OBJECT src/kernels/select.cpp)
+  target_compile_options(select_${build} PRIVATE -O3 $<$<STREQUAL:${build},relaxed>:-mrelaxed-simd>)
+  set(engine select_${build} kernels runtime compiler)
+
+  add_executable(quant8-${build})
+  set_target_properties(quant8-${build} PROPERTIES SUFFIX .mjs)
+  target_link_libraries(quant8-${build} PRIVATE bindings ${engine} embind)
+  # The loader supplies the instance, so the glue needs no code for Node.js and runs anywhere.
+  target_link_options(quant8-${build} PRIVATE
+    -O3 --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0
+    -sINCOMING_MODULE_JS_API=instantiateWasm -sINITIAL_MEMORY=4MB -sTEXTDECODER=2)
+
+  if(CATCH2_INCLUDE_DIR)
+    add_executable(tests-${build})
+    set_target_properties(tests-${build} PROPERTIES SUFFIX .cjs)
+    target_link_libraries(tests-${build} PRIVATE test_cases ${engine})
+    target_link_options(tests-${build} PRIVATE -O1 -sENVIRONMENT=node -sEXIT_RUNTIME)
+  endif()
+endforeach()

@@ -1,0 +1,78 @@
+// Finds or installs the tools that npm does not carry. versions.json pins them.
+import { createHash } from 'node:crypto';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { capture, findOnPath, run } from './process.ts';
+import versions from './versions.json' with { type: 'json' };
+
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'quant8');
+const conda = findOnPath('micromamba', 'mamba', 'conda');
+
+/** A cache folder that `install` fills once. An interrupted install starts over. */
+function cached(name: string, pins: string[], install: (folder: string) => void): string {
+  const digest = createHash('sha256').update(pins.join()).digest('hex').slice(0, 8);
+  const folder = join(cache, `${name}-${digest}`);
+  const stamp = join(folder, 'quant8-complete');
+  if (!existsSync(stamp)) {
+    console.error(`Installing ${pins.join(', ')} into ${folder}`);
+    rmSync(folder, { recursive: true, force: true });
+    install(folder);
+    writeFileSync(stamp, '');
+  }
+  return folder;
+}
+
+/** The prefix that holds a group of conda-forge packages, if there is a conda client. */
+export function condaPrefix(group: keyof typeof versions.conda): string | undefined {
+  if (!conda) return undefined;
+  const pins = versions.conda[group];
+  const flags = ['--yes', '--quiet', '--override-channels', '--channel', 'conda-forge'];
+  return cached(group, pins, (prefix) => run(conda, ['create', ...flags, '-p', prefix, ...pins]));
+}
+
+function withPath(folder: string, extra: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
+  return { ...process.env, ...extra, PATH: folder + delimiter + process.env.PATH };
+}
+
+function hasRecentEmcc(): boolean {
+  const emcc = findOnPath('emcc');
+  if (!emcc) return false;
+  const version = capture(emcc, ['-dumpversion']);
+  return version.localeCompare(versions.emscripten, 'en', { numeric: true }) >= 0;
+}
+
+/** An environment with `emcmake` and `cmake` on its PATH. */
+export function emscriptenEnvironment(): NodeJS.ProcessEnv {
+  if (hasRecentEmcc()) return process.env;
+  const prefix = condaPrefix('build');
+  // conda-forge's Emscripten pins a Binaryen that is too old for its own -O3.
+  if (prefix) return withPath(join(prefix, 'bin'), { EM_BINARYEN_ROOT: condaPrefix('binaryen') });
+  const emsdk = cached('emsdk', [`emsdk ${versions.emscripten}`], (folder) => {
+    run('git', ['clone', '--depth=1', 'https://github.com/emscripten-core/emsdk.git', folder]);
+    run(join(folder, 'emsdk'), ['install', versions.emscripten]);
+    run(join(folder, 'emsdk'), ['activate', versions.emscripten]);
+  });
+  return withPath(join(emsdk, 'upstream', 'emscripten'));
+}
+
+/** A Python interpreter that can import `onnx`. */
+export function onnxPython(): string {
+  const prefix =
+    condaPrefix('test') ??
+    cached('python', versions.pip, (folder) => {
+      run('python3', ['-m', 'venv', folder]);
+      run(join(folder, 'bin', 'pip'), ['install', '--quiet', ...versions.pip]);
+    });
+  return join(prefix, 'bin', 'python');
+}
+
+/** The oldest and newest supported Node.js, or just this one where conda can't supply them. */
+export function nodeExecutables(): string[] {
+  const paths = ([20, 26] as const).map((major) => {
+    const isCurrent = Number.parseInt(process.versions.node, 10) === major;
+    const prefix = isCurrent ? undefined : condaPrefix(`node${major}`);
+    return prefix ? join(prefix, 'bin', 'node') : process.execPath;
+  });
+  return [...new Set(paths)];
+}
