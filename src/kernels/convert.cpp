@@ -1,0 +1,152 @@
+#include "kernels/convert.h"
+
+#include <cmath>
+
+#include "kernels/codes.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+void dequantize(const void* source, const Encoding& from, float* target, size_t count) {
+  if (from.dtype == DType::kInt32) {
+    const auto* codes = static_cast<const int32_t*>(source);
+    for (size_t i = 0; i < count; ++i) {
+      target[i] = static_cast<float>(int64_t{codes[i]} - from.zero_point) * from.scale;
+    }
+    return;
+  }
+  visit_real_dtype(from.dtype, [&]<class T>(T) {
+    const auto* codes = static_cast<const T*>(source);
+    const I32x4 zero_point = splat(from.zero_point);
+    const float scale = from.scale;
+    size_t i = 0;
+    for (; i + kGroup <= count; i += kGroup) {
+      const Floats x = load_centered(codes + i, zero_point);
+      store(target + i, x.low * scale);
+      store(target + i + 4, x.high * scale);
+    }
+    for (; i < count; ++i) target[i] = static_cast<float>(codes[i] - from.zero_point) * scale;
+  });
+}
+
+// Moves each tie to the integer that `rounding` picks, so that rounding to even keeps it.
+F32x4 break_ties(F32x4 x, Rounding rounding) {
+  const F32x4 error = x - ((x + kRoundingBias) - kRoundingBias);
+  const I32x4 is_tie = (error == 0.5F) | (error == -0.5F);
+  const I32x4 goes_down = rounding == Rounding::kAway ? x < 0.0F : I32x4{};
+  const F32x4 half = goes_down ? splat(-0.5F) : splat(0.5F);
+  return is_tie ? x + half : x;
+}
+
+void quantize(const float* source, void* target, const Encoding& to, size_t count,
+              Rounding rounding) {
+  visit_real_dtype(to.dtype, [&]<class T>(T) {
+    const Saturator saturator = Saturator::whole_range(to);
+    const float scale = to.scale;
+    for (size_t i = 0; i < count; i += kGroup) {
+      // ONNX divides. Multiplying by the reciprocal would round some ties the other way.
+      Floats x = {load<F32x4>(source + i) / scale, load<F32x4>(source + i + 4) / scale};
+      if (rounding != Rounding::kEven)
+        x = {break_ties(x.low, rounding), break_ties(x.high, rounding)};
+      saturator.write_some(static_cast<T*>(target) + i, x, count - i);
+    }
+  });
+}
+
+// One multiplication by the ratio of the scales keeps ties exact when that is a power of two.
+void requantize(const std::byte* source, const Encoding& from, std::byte* target,
+                const Encoding& to, size_t count, Rounding rounding) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  const float ratio = std::clamp(from.scale / to.scale, -kLargest, kLargest);
+  float chunk[kChunk];
+  for (size_t done = 0; done < count; done += kChunk) {
+    const size_t size = std::min(kChunk, count - done);
+    dequantize(source + done * size_of(from.dtype), {from.dtype, ratio, from.zero_point}, chunk,
+               size);
+    quantize(chunk, target + done * size_of(to.dtype), {to.dtype, 1, to.zero_point}, size,
+             rounding);
+  }
+}
+
+template <class To, class From>
+To saturate_cast(From x) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    if (std::isnan(x)) return 0;
+    if (x <= static_cast<From>(std::numeric_limits<To>::min()))
+      return std::numeric_limits<To>::min();
+    if (x >= static_cast<From>(std::numeric_limits<To>::max()))
+      return std::numeric_limits<To>::max();
+  }
+  return static_cast<To>(x);
+}
+
+}  // namespace
+
+void convert(const void* source, const Encoding& from, void* target, const Encoding& to,
+             size_t count, Rounding rounding) {
+  if (from == to) {
+    if (source != target) std::memcpy(target, source, count * size_of(to.dtype));
+  } else if (to.dtype == DType::kFloat32) {
+    dequantize(source, from, static_cast<float*>(target), count);
+  } else if (from.dtype == DType::kFloat32) {
+    quantize(static_cast<const float*>(source), target, to, count, rounding);
+  } else {
+    requantize(static_cast<const std::byte*>(source), from, static_cast<std::byte*>(target), to,
+               count, rounding);
+  }
+}
+
+void convert(const Tensor& source, const QType& from, const Tensor& target, const QType& to,
+             Rounding rounding) {
+  const Shape& shape = source.shape;
+  const auto run_of = [&](const QType& qtype) {
+    return extent(shape, qtype.axis ? *qtype.axis + 1 : 0, shape.size());
+  };
+  const size_t count = source.size();
+  const size_t from_run = run_of(from);
+  const size_t to_run = run_of(to);
+  const size_t run = std::min(from_run, to_run);
+  for (size_t i = 0; i < count; i += run) {
+    convert(source.at(i), from.at(i / from_run % from.scales.size()), target.at(i),
+            to.at(i / to_run % to.scales.size()), run, rounding);
+  }
+}
+
+Clamp within_dtype(const Clamp& clamp, DType dtype) {
+  if (dtype == DType::kFloat32) return clamp;
+  const auto limit = [&](double x) {
+    return std::clamp<double>(x, lowest_code(dtype), highest_code(dtype));
+  };
+  return {limit(clamp.lowest), limit(clamp.highest)};
+}
+
+Clamp clamp_in_codes(const Clamp& reals, const Encoding& encoding) {
+  if (encoding.dtype == DType::kFloat32) return reals;
+  const auto code = [&](double real) {
+    const double steps = std::nearbyint(static_cast<float>(real) / encoding.scale);
+    return std::clamp<double>(steps + encoding.zero_point, lowest_code(encoding.dtype),
+                              highest_code(encoding.dtype));
+  };
+  // A negative scale swaps the ends.
+  const auto [lowest, highest] = std::minmax({code(reals.lowest), code(reals.highest)});
+  return {lowest, highest};
+}
+
+void cast(const Tensor& source, const Tensor& target) {
+  const size_t count = source.size();
+  visit_dtype(source.dtype, [&]<class From>(From) {
+    const auto* from = reinterpret_cast<const From*>(source.data);
+    if (target.dtype == DType::kBool) {
+      for (size_t i = 0; i < count; ++i) target.data[i] = static_cast<std::byte>(from[i] != 0);
+      return;
+    }
+    visit_dtype(target.dtype, [&]<class To>(To) {
+      auto* to = reinterpret_cast<To*>(target.data);
+      for (size_t i = 0; i < count; ++i) to[i] = saturate_cast<To>(from[i]);
+    });
+  });
+}
+
+}  // namespace quant8

@@ -1,0 +1,150 @@
+#include "kernels/copy.h"
+
+#include "kernels/runs.h"
+#include "kernels/simd.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// Engines implement memcpy as a call out of wasm, which costs more than copying a pixel.
+void copy_bytes(std::byte* target, const std::byte* source, size_t size) {
+  constexpr size_t kVector = sizeof(U8x16);
+  if (size < kVector || size > 512) {
+    std::memcpy(target, source, size);
+    return;
+  }
+  for (size_t i = 0; i + kVector < size; i += kVector) {
+    // The barrier stops the compiler from turning the loop back into memcpy.
+    __asm__ volatile("");
+    store(target + i, load<U8x16>(source + i));
+  }
+  store(target + size - kVector, load<U8x16>(source + size - kVector));
+}
+
+template <class Visitor>
+void visit_size(size_t element_size, const Visitor& visitor) {
+  switch (element_size) {
+    case 1: return visitor(uint8_t{});
+    case 2: return visitor(uint16_t{});
+    case 4: return visitor(uint32_t{});
+    default: return visitor(uint64_t{});
+  }
+}
+
+class Gatherer {
+ public:
+  Gatherer(const Tensor& source, const AxisMaps& maps, const std::byte* fill, const Tensor& target)
+      : maps_(maps),
+        shape_(target.shape),
+        source_strides_(strides_of(source.shape)),
+        target_strides_(strides_of(target.shape)),
+        element_size_(size_of(source.dtype)),
+        fill_(fill) {
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      if (maps[axis] != nullptr) mapped_rank_ = axis + 1;
+    }
+  }
+
+  void copy(size_t axis, const std::byte* source, std::byte* target) const {
+    if (axis == mapped_rank_) {
+      return copy_bytes(target, source, extent(shape_, axis, shape_.size()) * element_size_);
+    }
+    const int32_t* map = maps_[axis];
+    const auto count = static_cast<size_t>(shape_[axis]);
+    const auto block = static_cast<size_t>(target_strides_[axis]);
+    if (axis + 1 == mapped_rank_ && block == 1) {
+      return visit_size(element_size_, [&]<class T>(T) {
+        for (size_t i = 0; i < count; ++i) {
+          store(target + i * sizeof(T),
+                load<T>(map[i] == kFill ? fill_ : source + map[i] * sizeof(T)));
+        }
+      });
+    }
+    for (size_t i = 0; i < count; ++i, target += block * element_size_) {
+      const int32_t index = map != nullptr ? map[i] : static_cast<int32_t>(i);
+      if (index == kFill) {
+        copy_strided(fill_, {0}, {static_cast<int64_t>(block)}, element_size_, target);
+      } else {
+        copy(axis + 1, source + static_cast<size_t>(index * source_strides_[axis]) * element_size_,
+             target);
+      }
+    }
+  }
+
+ private:
+  const AxisMaps& maps_;
+  const Shape& shape_;
+  Strides source_strides_;
+  Strides target_strides_;
+  size_t element_size_;
+  const std::byte* fill_;
+  size_t mapped_rank_ = 0;
+};
+
+}  // namespace
+
+void copy_strided(const std::byte* source, const Strides& strides, const Shape& shape,
+                  size_t element_size, std::byte* target) {
+  // A short last axis, such as an image's 3 channels, makes the outer loop instead.
+  constexpr int64_t kShortAxis = 4;
+  Permutation order = identity_permutation(shape.size());
+  if (shape.size() > 1 && shape.back() <= kShortAxis && strides.back() != 1) {
+    std::rotate(order.begin(), order.end() - 1, order.end());
+  }
+  Runs runs(permuted(shape, order), permuted(strides, order), permuted(strides_of(shape), order));
+  const size_t length = runs.length();
+  const ptrdiff_t source_step = runs.step(0);
+  const ptrdiff_t target_step = runs.step(1);
+  visit_size(element_size, [&]<class T>(T) {
+    constexpr ptrdiff_t kSize = sizeof(T);
+    for (; !runs.done(); runs.next()) {
+      const std::byte* from = source + runs.offset(0) * kSize;
+      std::byte* to = target + runs.offset(1) * kSize;
+      if (source_step == 1 && target_step == 1) {
+        copy_bytes(to, from, length * kSize);
+        continue;
+      }
+      for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(length); ++i) {
+        store(to + i * target_step * kSize, load<T>(from + i * source_step * kSize));
+      }
+    }
+  });
+}
+
+void gather(const Tensor& source, const AxisMaps& maps, const std::byte* fill,
+            const Tensor& target) {
+  if (target.size() > 0) Gatherer(source, maps, fill, target).copy(0, source.data, target.data);
+}
+
+void concatenate_part(const Tensor& part, const Encoding& from, const Tensor& whole,
+                      const Encoding& to, size_t axis, size_t offset, Rounding rounding) {
+  if (part.size() == 0) return;
+  const size_t rank = part.shape.size();
+  const size_t rows = extent(part.shape, 0, axis);
+  const size_t row_size = extent(part.shape, axis, rank);
+  const size_t row_bytes = row_size * size_of(to.dtype);
+  const size_t stride = extent(whole.shape, axis, rank) * size_of(to.dtype);
+  std::byte* target = whole.at(offset * extent(whole.shape, axis + 1, rank));
+
+  // Short rows are converted many at a time, then spread out.
+  alignas(kAlignment) std::byte converted[4096];
+  const size_t batch = from == to ? rows : sizeof(converted) / row_bytes;
+  for (size_t row = 0; row < rows; row += std::max<size_t>(batch, 1)) {
+    const std::byte* source = part.at(row * row_size);
+    if (batch <= 1) {
+      convert(source, from, target + row * stride, to, row_size, rounding);
+      continue;
+    }
+    const size_t count = std::min(batch, rows - row);
+    if (from != to) {
+      convert(source, from, converted, to, count * row_size, rounding);
+      source = converted;
+    }
+    for (size_t i = 0; i < count; ++i)
+      copy_bytes(target + (row + i) * stride, source + i * row_bytes, row_bytes);
+  }
+}
+
+}  // namespace quant8

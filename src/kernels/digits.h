@@ -1,0 +1,17 @@
+#pragma once
+
+// The integer microkernels multiply bytes. Every code is split into unsigned 8-bit digits of
+// (code - lowest code), one for an 8-bit dtype and two for a 16-bit one. Zero points split the
+// same way, so each pair of digits is an exact 8-bit product with the usual overflow bound.
+
+#include "base/dtype.h"
+
+namespace quant8 {
+
+inline size_t digit_count(DType dtype) { return size_of(dtype); }
+
+inline int32_t digit_of(int32_t code, int32_t lowest, size_t digit) {
+  return ((code - lowest) >> (8 * digit)) & 255;
+}
+
+}  // namespace quant8

@@ -1,0 +1,42 @@
+#include "kernels/probe.h"
+
+#include <array>
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// Pairs of the extreme values show saturation, wrapping and signedness. The last lane is
+// irregular, to show an instruction that pairs the wrong bytes.
+constexpr std::array<int8_t, 16> kWeights = {-128, -128, -128, -128, 127, 127, 127, 127,
+                                             -128, -128, 127,  127,  3,   -5,  70,  -111};
+constexpr std::array<uint8_t, 16> kLeft = {255, 255, 255, 255, 255, 255, 255, 255,
+                                           128, 128, 128, 127, 9,   200, 31,  131};
+constexpr int32_t kStart = 1000;
+
+template <class Left>
+bool is_exact(I32x4 result) {
+  for (size_t lane = 0; lane < 4; ++lane) {
+    int32_t expected = kStart;
+    for (size_t i = 4 * lane; i < 4 * lane + 4; ++i) {
+      expected += kWeights[i] * static_cast<Left>(kLeft[i]);
+    }
+    if (result[lane] != expected) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<DType> exact_left_dtype(ByteDotInstruction instruction) {
+  // Volatile, or the compiler would fold the instruction by its own rules.
+  const volatile auto weights = as<I8x16>(kWeights);
+  const volatile auto left = as<I8x16>(kLeft);
+  const I32x4 result = instruction(weights, left, splat(kStart));
+  if (is_exact<uint8_t>(result)) return DType::kUint8;
+  if (is_exact<int8_t>(result)) return DType::kInt8;
+  return std::nullopt;
+}
+
+}  // namespace quant8

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "base/dtype.h"
+#include "kernels/simd.h"
+
+namespace quant8 {
+
+using ByteDotInstruction = simd::I32x4 (*)(simd::I8x16 weights, simd::I8x16 left, simd::I32x4 sum);
+
+// The relaxed dot product is specified only while its second operand fits 7 bits. This finds
+// whether it is exact for all of uint8 or for all of int8 there. On engines that saturate pairs
+// at 16 bits, it is neither.
+std::optional<DType> exact_left_dtype(ByteDotInstruction instruction);
+
+}  // namespace quant8

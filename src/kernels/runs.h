@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+
+#include "base/shape.h"
+
+namespace quant8 {
+
+// Walks a shape in row-major order for two strided operands, one run of the innermost axis at a
+// time. Axes that are contiguous in both operands are merged first, so runs are as long as can be.
+class Runs {
+ public:
+  Runs(const Shape& shape, const Strides& first, const Strides& second);
+
+  bool done() const { return position_ == total_; }
+  void next();
+
+  size_t length() const { return length_; }
+  // Elements before this run, which is its offset in a dense tensor.
+  size_t position() const { return position_; }
+  ptrdiff_t offset(size_t operand) const { return offsets_[operand]; }
+  ptrdiff_t step(size_t operand) const { return axes_[0].strides[operand]; }
+
+ private:
+  struct Axis {
+    ptrdiff_t size = 1;
+    ptrdiff_t index = 0;
+    std::array<ptrdiff_t, 2> strides{};
+  };
+
+  std::array<Axis, kMaxRank> axes_;  // innermost first
+  size_t rank_ = 0;
+  size_t length_;
+  size_t total_;
+  size_t position_ = 0;
+  std::array<ptrdiff_t, 2> offsets_{};
+};
+
+inline void Runs::next() {
+  position_ += length_;
+  for (size_t i = 1; i < rank_; ++i) {
+    Axis& axis = axes_[i];
+    const bool wraps = ++axis.index == axis.size;
+    const ptrdiff_t move = wraps ? 1 - axis.size : 1;
+    offsets_[0] += move * axis.strides[0];
+    offsets_[1] += move * axis.strides[1];
+    if (!wraps) return;
+    axis.index = 0;
+  }
+}
+
+}  // namespace quant8

@@ -1,0 +1,143 @@
+#pragma once
+
+// 128-bit vectors. Arithmetic uses the compiler's vector operators, and the rest are wasm SIMD
+// intrinsics. Native builds, which exist for sanitizers and fuzzers, get plain loops instead.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#ifdef __wasm_simd128__
+#include <wasm_simd128.h>
+#endif
+
+namespace quant8::simd {
+
+using F32x4 = float __attribute__((vector_size(16)));
+using I32x4 = int32_t __attribute__((vector_size(16)));
+// Sums that may wrap on the way to a result that fits.
+using U32x4 = uint32_t __attribute__((vector_size(16)));
+using I16x8 = int16_t __attribute__((vector_size(16)));
+using U16x8 = uint16_t __attribute__((vector_size(16)));
+using I8x16 = int8_t __attribute__((vector_size(16)));
+using U8x16 = uint8_t __attribute__((vector_size(16)));
+
+template <class T>
+T load(const void* source) {
+  T value;
+  std::memcpy(&value, source, sizeof(T));
+  return value;
+}
+
+template <class T>
+void store(void* target, T value) {
+  std::memcpy(target, &value, sizeof(T));
+}
+
+template <class To, class From>
+To as(From bits) {
+  return std::bit_cast<To>(bits);
+}
+
+inline F32x4 splat(float x) { return F32x4{x, x, x, x}; }
+inline I32x4 splat(int32_t x) { return I32x4{x, x, x, x}; }
+inline U32x4 splat(uint32_t x) { return U32x4{x, x, x, x}; }
+inline F32x4 to_float(I32x4 x) { return __builtin_convertvector(x, F32x4); }
+
+template <class V>
+void store_low_half(void* target, V x) {
+  using U64x2 = uint64_t __attribute__((vector_size(16)));
+  store(target, as<U64x2>(x)[0]);
+}
+
+#ifdef __wasm_simd128__
+
+template <class V>
+v128_t raw(V x) {
+  return as<v128_t>(x);
+}
+
+// Both return `a` if either is NaN.
+inline F32x4 min(F32x4 a, F32x4 b) { return as<F32x4>(wasm_f32x4_pmin(raw(a), raw(b))); }
+inline F32x4 max(F32x4 a, F32x4 b) { return as<F32x4>(wasm_f32x4_pmax(raw(a), raw(b))); }
+
+inline I32x4 load_splat_32(const void* source) { return as<I32x4>(wasm_v128_load32_splat(source)); }
+inline I16x8 load_widen(const int8_t* source) { return as<I16x8>(wasm_i16x8_load8x8(source)); }
+inline I16x8 load_widen(const uint8_t* source) { return as<I16x8>(wasm_u16x8_load8x8(source)); }
+inline I32x4 load_widen(const int16_t* source) { return as<I32x4>(wasm_i32x4_load16x4(source)); }
+inline I32x4 load_widen(const uint16_t* source) { return as<I32x4>(wasm_u32x4_load16x4(source)); }
+inline I32x4 widen_low(I16x8 x) { return as<I32x4>(wasm_i32x4_extend_low_i16x8(raw(x))); }
+inline I32x4 widen_high(I16x8 x) { return as<I32x4>(wasm_i32x4_extend_high_i16x8(raw(x))); }
+
+// Adds the products of adjacent pairs in 32 bits.
+inline I32x4 dot(I16x8 a, I16x8 b) { return as<I32x4>(wasm_i32x4_dot_i16x8(raw(a), raw(b))); }
+
+// These saturate.
+inline I16x8 narrow_to_int16(I32x4 a, I32x4 b) {
+  return as<I16x8>(wasm_i16x8_narrow_i32x4(raw(a), raw(b)));
+}
+inline U16x8 narrow_to_uint16(I32x4 a, I32x4 b) {
+  return as<U16x8>(wasm_u16x8_narrow_i32x4(raw(a), raw(b)));
+}
+inline I8x16 narrow_to_int8(I16x8 a, I16x8 b) {
+  return as<I8x16>(wasm_i8x16_narrow_i16x8(raw(a), raw(b)));
+}
+inline U8x16 narrow_to_uint8(I16x8 a, I16x8 b) {
+  return as<U8x16>(wasm_u8x16_narrow_i16x8(raw(a), raw(b)));
+}
+
+#else
+
+template <class V, class Lane>
+V from_lanes(const Lane& lane) {
+  V result{};
+  for (size_t i = 0; i < sizeof(V) / sizeof(result[0]); ++i) result[i] = lane(i);
+  return result;
+}
+
+template <class V, class T, class Wide>
+V narrow(Wide a, Wide b) {
+  constexpr size_t kHalf = sizeof(V) / sizeof(T) / 2;
+  return from_lanes<V>([&](size_t i) {
+    return static_cast<T>(std::clamp<int32_t>(i < kHalf ? a[i] : b[i - kHalf],
+                                              std::numeric_limits<T>::min(),
+                                              std::numeric_limits<T>::max()));
+  });
+}
+
+inline F32x4 min(F32x4 a, F32x4 b) { return b < a ? b : a; }
+inline F32x4 max(F32x4 a, F32x4 b) { return a < b ? b : a; }
+inline I32x4 load_splat_32(const void* source) { return splat(load<int32_t>(source)); }
+
+template <class T>
+auto load_widen(const T* source) {
+  using Wide = std::conditional_t<sizeof(T) == 1, I16x8, I32x4>;
+  return from_lanes<Wide>([&](size_t i) { return source[i]; });
+}
+
+inline I32x4 widen_low(I16x8 x) { return I32x4{x[0], x[1], x[2], x[3]}; }
+inline I32x4 widen_high(I16x8 x) { return I32x4{x[4], x[5], x[6], x[7]}; }
+
+inline I32x4 dot(I16x8 a, I16x8 b) {
+  return from_lanes<I32x4>(
+      [&](size_t i) { return a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]; });
+}
+
+inline I16x8 narrow_to_int16(I32x4 a, I32x4 b) { return narrow<I16x8, int16_t>(a, b); }
+inline U16x8 narrow_to_uint16(I32x4 a, I32x4 b) { return narrow<U16x8, uint16_t>(a, b); }
+inline I8x16 narrow_to_int8(I16x8 a, I16x8 b) { return narrow<I8x16, int8_t>(a, b); }
+inline U8x16 narrow_to_uint8(I16x8 a, I16x8 b) { return narrow<U8x16, uint8_t>(a, b); }
+
+#endif
+
+// Adding 1.5 * 2^23 pushes the fraction out of a float, rounding half to even, and leaves the
+// integer in its low bits. It holds for |x| < 2^22.
+inline constexpr float kRoundingBias = 12582912.0F;
+
+inline I32x4 round_to_int(F32x4 x) {
+  return as<I32x4>(x + kRoundingBias) - std::bit_cast<int32_t>(kRoundingBias);
+}
+
+}  // namespace quant8::simd

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/reals.h"
+
+namespace quant8 {
+
+// A function of one real number, with the two parameters that ONNX's activations take.
+struct Unary {
+  enum class Kind : uint8_t { kClip, kLeakyRelu, kSigmoid, kTanh, kHardSigmoid, kHardSwish };
+
+  Kind kind = Kind::kClip;
+  float alpha = 0;  // Clip's lower bound
+  float beta = 0;   // Clip's upper bound
+};
+
+// `source` and `target` may be the same.
+void apply(const Unary& function, const float* source, float* target, size_t count);
+void apply(const Unary& function, const Reals& source, const Reals& target, size_t count);
+void apply(const Clamp& clamp, float* values, size_t count);
+
+// A function from 8-bit codes to 8-bit codes, indexed by the source's bits.
+using ByteTable = std::array<uint8_t, 256>;
+
+ByteTable tabulate(const Unary& function, const Encoding& from, const Encoding& to);
+void look_up(const ByteTable& table, const std::byte* source, std::byte* target, size_t count);
+
+}  // namespace quant8
