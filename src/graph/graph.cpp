@@ -1,0 +1,185 @@
+#include "graph/graph.h"
+
+namespace quant8 {
+
+int64_t Value::least_size() const {
+  int64_t count = 1;
+  for (const int64_t dim : shape.value_or(Shape{})) count *= dim == kUnknown ? 1 : dim;
+  return count;
+}
+
+const Tensor* Node::constant_input(size_t i) const {
+  const Value* value = input(i);
+  return value != nullptr && value->constant ? &*value->constant : nullptr;
+}
+
+std::string describe(const Node& node) {
+  const std::string op = quote(node.op);
+  return text(op.substr(1, op.size() - 2), " node ", quote(node.label()));
+}
+
+Value* Graph::find(const std::string& value_name) const {
+  const auto found = by_name_.find(value_name);
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+Value* Graph::add_value(const std::string& wanted_name, DType dtype,
+                        const std::optional<Shape>& shape) {
+  std::string unique = wanted_name;
+  while (by_name_.contains(unique)) unique += text("_", values_.size());
+  Value& value = values_.emplace_back(
+      Value{.id = values_.size(), .name = unique, .dtype = dtype, .shape = shape});
+  by_name_.emplace(std::move(unique), &value);
+  return &value;
+}
+
+Value* Graph::add_constant(const std::string& wanted_name, const Tensor& tensor) {
+  Value* value = add_value(wanted_name, tensor.dtype, tensor.shape);
+  value->constant = tensor;
+  return value;
+}
+
+Value* Graph::add_variant(const Value& like, std::string_view suffix, DType dtype) {
+  Value* value = add_value(text(like.original().name, suffix), dtype, like.shape);
+  value->origin = &like.original();
+  value->layout = like.layout;
+  return value;
+}
+
+void Graph::swap_names(Value& a, Value& b) {
+  std::swap(a.name, b.name);
+  by_name_[a.name] = &a;
+  by_name_[b.name] = &b;
+}
+
+Node& Graph::add_node(Node* next, std::string op, std::vector<Port> node_inputs,
+                      std::vector<Port> node_outputs) {
+  const auto position = nodes_.emplace(next != nullptr ? next->position : nodes_.end());
+  Node& node = *position;
+  node.position = position;
+  node.op = std::move(op);
+  for (size_t i = 0; i < node_inputs.size(); ++i) set_input(node, i, std::move(node_inputs[i]));
+  for (size_t i = 0; i < node_outputs.size(); ++i) set_output(node, i, std::move(node_outputs[i]));
+  return node;
+}
+
+Node& Graph::add_before(Node& owner, std::string op, std::vector<Port> node_inputs, Port output) {
+  Node& node = add_node(&owner, std::move(op), std::move(node_inputs), {std::move(output)});
+  node.name = owner.name;
+  node.region = owner.region;
+  return node;
+}
+
+Node& Graph::add_after(Node& owner, std::string op, std::vector<Port> node_inputs, Port output) {
+  Node& node = add_before(owner, std::move(op), std::move(node_inputs), std::move(output));
+  nodes_.splice(std::next(owner.position), nodes_, node.position);
+  return node;
+}
+
+void Graph::remove(Node& node) {
+  keep_inputs(node, 0);
+  for (size_t i = 0; i < node.outputs.size(); ++i) set_output(node, i, {});
+  nodes_.erase(node.position);
+}
+
+void Graph::set_input(Node& node, size_t i, Port port) {
+  if (i >= node.inputs.size()) node.inputs.resize(i + 1);
+  if (Value* old = node.inputs[i].value) {
+    *std::find(old->readers.rbegin(), old->readers.rend(), &node) = old->readers.back();
+    old->readers.pop_back();
+  }
+  if (port.value != nullptr) port.value->readers.push_back(&node);
+  node.inputs[i] = std::move(port);
+}
+
+void Graph::set_output(Node& node, size_t i, Port port) {
+  if (i >= node.outputs.size()) node.outputs.resize(i + 1);
+  Value* old = node.outputs[i].value;
+  if (old != nullptr && old->producer == &node) old->producer = nullptr;
+  if (port.value != nullptr) port.value->producer = &node;
+  node.outputs[i] = std::move(port);
+}
+
+void Graph::keep_inputs(Node& node, size_t count) {
+  while (node.inputs.size() > count) {
+    set_input(node, node.inputs.size() - 1, {});
+    node.inputs.pop_back();
+  }
+}
+
+void Graph::add_output(Terminal terminal) {
+  ++terminal.value->output_uses;
+  outputs_.push_back(std::move(terminal));
+}
+
+void Graph::set_graph_output(size_t i, Value* value, const std::optional<QType>& qtype) {
+  --outputs_[i].value->output_uses;
+  ++value->output_uses;
+  outputs_[i].value = value;
+  outputs_[i].qtype = qtype;
+}
+
+void Graph::replace_uses(Value& from, Value& to) {
+  while (!from.readers.empty()) {
+    Node& reader = *from.readers.back();
+    for (size_t i = 0; i < reader.inputs.size(); ++i) {
+      if (reader.input(i) == &from) set_input(reader, i, {&to, reader.inputs[i].qtype});
+    }
+  }
+  for (size_t i = 0; from.output_uses > 0; ++i) {
+    if (outputs_[i].value == &from) set_graph_output(i, &to, outputs_[i].qtype);
+  }
+}
+
+void Graph::remove_unused() {
+  for (auto next = nodes_.end(); next != nodes_.begin();) {
+    Node& node = *std::prev(next);
+    const auto is_used = [](const Port& port) {
+      return port.value != nullptr && port.value->is_used();
+    };
+    if (std::ranges::any_of(node.outputs, is_used)) {
+      --next;
+    } else {
+      remove(node);
+    }
+  }
+  for (Value& value : values_) {
+    if (!value.is_used()) value.constant.reset();
+  }
+}
+
+void Graph::sort() {
+  // A node waits on a list of its first unproduced input, so a sorted graph keeps its order.
+  std::list<Node> sorted;
+  std::vector<bool> produced(values_.size());
+  std::vector<std::vector<Node*>> waiting(values_.size());
+  const auto first_missing = [&](const Node& node) -> const Value* {
+    for (const Port& port : node.inputs) {
+      if (port.value != nullptr && port.value->producer != nullptr && !produced[port.value->id])
+        return port.value;
+    }
+    return nullptr;
+  };
+  std::vector<Node*> candidates;
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) candidates.push_back(&*node);
+  while (!candidates.empty()) {
+    Node* node = candidates.back();
+    candidates.pop_back();
+    if (const Value* missing = first_missing(*node)) {
+      waiting[missing->id].push_back(node);
+      continue;
+    }
+    sorted.splice(sorted.end(), nodes_, node->position);
+    for (const Port& port : node->outputs) {
+      if (port.value == nullptr) continue;
+      produced[port.value->id] = true;
+      candidates.insert(candidates.end(), waiting[port.value->id].rbegin(),
+                        waiting[port.value->id].rend());
+    }
+  }
+  if (!nodes_.empty())
+    invalid_model("the graph has a cycle, which ", describe(nodes_.front()), " depends on");
+  nodes_.splice(nodes_.end(), sorted);
+}
+
+}  // namespace quant8

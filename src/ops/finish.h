@@ -1,0 +1,33 @@
+#pragma once
+
+// Turns a node's ports into the GEMM's terms, for MatMul, Gemm and Conv alike.
+
+#include "kernels/gemm.h"
+#include "ops/op.h"
+
+namespace quant8 {
+
+inline Affine affine_of(const Port& port) {
+  return port.qtype ? Affine::of(*port.qtype) : Affine{};
+}
+
+// The terms of `count` columns from `first`.
+template <class T>
+Broadcast<T> columns_of(const Broadcast<T>& terms, size_t first, size_t count) {
+  return terms.varies() ? Broadcast<T>{terms.values.subspan(first, count)} : terms;
+}
+
+// The node's output with its qtype and fused clamp.
+GemmOutput gemm_output(const Run& run, size_t columns);
+
+// The node's bias as floats, times `factor`.
+Tensor real_bias(const Run& run, float factor, Scratch::Frame& frame);
+
+// Adds the node's bias, if it has one, which holds one value or one for each column. It stays in
+// integers when its scale is that of the accumulators, as quantizers normally arrange.
+void add_bias(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame);
+
+// Such as "int8-gemm-relaxed", for plans.
+std::string gemm_kernel_name(const Node& node, const PackedMatrix* packed);
+
+}  // namespace quant8

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "kernels/window.h"
+#include "ops/op.h"
+
+namespace quant8 {
+
+// A tensor's dimensions by meaning, in either layout.
+struct ImageShape {
+  int64_t batch;
+  int64_t channels;
+  Dims spatial;
+
+  static ImageShape of(const Node& node, const Shape& shape);
+  Shape to_shape(const Node& node) const;
+};
+
+// The attributes that convolutions and pools share.
+class Sliding {
+ public:
+  Sliding(AttributeReader& attributes, bool ceil_mode);
+
+  const std::optional<Dims>& kernel_shape() const { return kernel_shape_; }
+
+  // Checks the attributes against the image, and returns the output's spatial dimensions.
+  Dims output_dims(const ImageShape& image, const Dims& kernel) const;
+
+  Window window(const ImageShape& image, const Dims& kernel) const;
+
+  // The axis that is last in memory, which packing needs before any image is known.
+  WindowAxis last_axis(const Dims& kernel) const;
+
+ private:
+  enum class AutoPad : uint8_t { kNotSet, kSameUpper, kSameLower, kValid };
+
+  WindowAxis along(size_t axis, size_t rank, int64_t input, int64_t taps) const;
+
+  std::optional<Dims> kernel_shape_;
+  Dims strides_;
+  Dims dilations_;
+  Dims pads_;
+  AutoPad auto_pad_;
+  bool ceil_mode_;
+};
+
+}  // namespace quant8

@@ -1,0 +1,159 @@
+// Operators that read their input through other strides.
+
+#include "kernels/copy.h"
+#include "ops/rewrite.h"
+
+namespace quant8 {
+namespace {
+
+void copy_permuted(const Run& run, const Shape& shape, const Permutation& permutation) {
+  copy_strided(run.input().data, permuted(strides_of(shape), permutation),
+               permuted(shape, permutation), size_of(run.input().dtype), run.output().data);
+}
+
+class Transpose : public Op {
+ public:
+  explicit Transpose(AttributeReader& attributes) : permutation_(attributes.dims("perm")) {}
+
+  Permutation permutation(size_t rank) const {
+    if (!permutation_) {
+      Permutation reversed = identity_permutation(rank);
+      std::ranges::reverse(reversed);
+      return reversed;
+    }
+    if (permutation_->size() != rank)
+      invalid_model("perm has ", permutation_->size(), " axes, but the input has ", rank);
+    return normalize_axes(*permutation_, rank);
+  }
+
+  void infer_shapes(Inference& io) const override {
+    io.set_shape(permuted(io.shape(), permutation(io.rank())));
+  }
+  void run(const Run& run) override {
+    copy_permuted(run, run.input().shape, permutation(run.input().shape.size()));
+  }
+
+ private:
+  std::optional<Permutation> permutation_;
+};
+
+// A transpose moves nothing: it only changes which layout the same memory is in.
+std::optional<Layouts> transpose_layout(Graph& /*graph*/, Node& node, const Permutation& held) {
+  AttributeReader attributes(node.attributes);
+  const Permutation output =
+      permuted(inverse(Transpose(attributes).permutation(held.size())), held);
+  node.op = "Identity";
+  node.attributes = {};
+  return Layouts{held, output};
+}
+
+class Expand : public Op {
+ public:
+  void infer_shapes(Inference& io) const override {
+    if (io.awaits(1)) return;
+    const Dims target = io.data(1)->to_dims();
+    const std::optional<Shape> shape = broadcast(io.shape(), target);
+    if (!shape || !is_known(target))
+      invalid_model("can't expand ", describe(io.shape()), " to ", describe(target));
+    io.set_shape(*shape);
+  }
+
+  void run(const Run& run) override {
+    const Tensor& output = run.output();
+    copy_strided(run.input().data, broadcast_strides(run.input().shape, output.shape.size()),
+                 output.shape, size_of(output.dtype), output.data);
+  }
+};
+
+class BlockOp : public Op {
+ public:
+  explicit BlockOp(AttributeReader& attributes)
+      : block_(attributes.integer("blocksize")),
+        has_channels_outermost_(attributes.choice("mode", {"DCR", "CRD"}) == 1) {
+    if (block_ < 1 || block_ > 1 << 15) invalid_model("blocksize can't be ", block_);
+  }
+
+ protected:
+  static int64_t times(int64_t dim, int64_t factor) {
+    return dim == kUnknown ? kUnknown : dim * factor;
+  }
+
+  static int64_t over(int64_t dim, int64_t divisor) {
+    if (dim != kUnknown && dim % divisor != 0)
+      invalid_model("a dimension of ", dim, " is not a multiple of ", divisor);
+    return dim == kUnknown ? kUnknown : dim / divisor;
+  }
+
+  // The deep tensor with its channels split, and the permutation that makes the wide one of it.
+  std::pair<Shape, Permutation> blocks(const Shape& deep) const {
+    const int64_t channels = deep[1] / (block_ * block_);
+    if (has_channels_outermost_)
+      return {{deep[0], channels, block_, block_, deep[2], deep[3]}, {0, 1, 4, 2, 5, 3}};
+    return {{deep[0], block_, block_, channels, deep[2], deep[3]}, {0, 3, 4, 1, 5, 2}};
+  }
+
+  int64_t block_;
+  bool has_channels_outermost_;
+};
+
+class DepthToSpace : public BlockOp {
+ public:
+  using BlockOp::BlockOp;
+
+  void infer_shapes(Inference& io) const override {
+    io.require_rank(0, 4, 4);
+    const Shape& x = io.shape();
+    io.set_shape({x[0], over(x[1], block_ * block_), times(x[2], block_), times(x[3], block_)});
+  }
+
+  void run(const Run& run) override {
+    const auto [shape, permutation] = blocks(run.input().shape);
+    copy_permuted(run, shape, permutation);
+  }
+};
+
+class SpaceToDepth : public BlockOp {
+ public:
+  using BlockOp::BlockOp;
+
+  void infer_shapes(Inference& io) const override {
+    io.require_rank(0, 4, 4);
+    const Shape& x = io.shape();
+    io.set_shape({x[0], times(x[1], block_ * block_), over(x[2], block_), over(x[3], block_)});
+  }
+
+  void run(const Run& run) override {
+    const auto [shape, permutation] = blocks(run.output().shape);
+    copy_permuted(run, permuted(shape, permutation), inverse(permutation));
+  }
+};
+
+// Opset 21, which we export, has no mode for SpaceToDepth.
+void upgrade_space_to_depth(Graph& /*graph*/, Node& node) {
+  AttributeReader(node.attributes).choice("mode", {"DCR"});
+  node.attributes.erase("mode");
+}
+
+constexpr auto kRows = std::to_array<OpRow>({
+    {.name = "DepthToSpace", .parse = parse_as<DepthToSpace>, .role = Role::kPassThrough},
+    {.name = "Expand",
+     .since_opset = 8,
+     .inputs = {2, 2},
+     .parse = parse_as<Expand>,
+     .role = Role::kPassThrough},
+    {.name = "SpaceToDepth",
+     .parse = parse_as<SpaceToDepth>,
+     .upgrade = upgrade_space_to_depth,
+     .role = Role::kPassThrough},
+    {.name = "Transpose",
+     .parse = parse_as<Transpose>,
+     .role = Role::kPassThrough,
+     .layout = transpose_layout,
+     .only_reorders_axes = true},
+});
+
+}  // namespace
+
+std::span<const OpRow> strided_ops() { return kRows; }
+
+}  // namespace quant8

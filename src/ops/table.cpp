@@ -1,0 +1,47 @@
+#include "ops/table.h"
+
+namespace quant8 {
+namespace {
+
+constexpr auto kFamilies = std::to_array({
+    activation_ops,
+    arithmetic_ops,
+    conv_ops,
+    gather_ops,
+    matmul_ops,
+    pool_ops,
+    quantize_ops,
+    reduce_ops,
+    reshape_ops,
+    resize_ops,
+    slice_ops,
+    strided_ops,
+    value_ops,
+});
+
+}  // namespace
+
+const OpRow* find_row(std::string_view op) {
+  for (const auto family : kFamilies) {
+    for (const OpRow& row : family()) {
+      if (row.name == op) return &row;
+    }
+  }
+  return nullptr;
+}
+
+const OpRow& row_of(const Node& node) {
+  const OpRow* row = find_row(node.op);
+  if (row == nullptr) unsupported("operator ", quote(node.op), " is not supported");
+  return *row;
+}
+
+std::vector<const OpRow*> all_rows() {
+  std::vector<const OpRow*> rows;
+  for (const auto family : kFamilies) {
+    for (const OpRow& row : family()) rows.push_back(&row);
+  }
+  return rows;
+}
+
+}  // namespace quant8

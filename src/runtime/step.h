@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ops/table.h"
+
+namespace quant8 {
+
+// A node that is ready to run. The tensors it points to belong to its executor.
+struct Step {
+  const Node* node = nullptr;
+  const OpRow* row = nullptr;
+  std::unique_ptr<Op> op;
+  std::vector<const Tensor*> inputs;
+  std::vector<Tensor*> outputs;
+
+  // When its outputs are worked out, for the shapes of the current plan.
+  enum class Mode : uint8_t {
+    kPlanned,  // on each run, into the arena
+    kView,     // never: the output is the input's memory
+    kSettled,  // once for these shapes, since it is arithmetic on them
+    kDynamic,  // on each run, with shapes that depend on the data
+  };
+  Mode mode = Mode::kPlanned;
+
+  void execute(Scratch& scratch) const {
+    if (std::ranges::all_of(outputs, [](const Tensor* output) { return output->size() == 0; }))
+      return;
+    op->run({*node, inputs, outputs, scratch});
+  }
+};
+
+}  // namespace quant8
