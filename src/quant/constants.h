@@ -1,0 +1,13 @@
+#pragma once
+
+#include "quant/survey.h"
+
+namespace quant8 {
+
+// Picks the qtype in which each node reads each of its constants, once activations have theirs.
+void resolve_constants(Survey& survey, Scheme scheme, Report& report);
+
+// The codes of a float32 constant. Unlike `convert`, it also makes the int32 codes of a bias.
+Tensor quantize_constant(const Tensor& constant, const QType& qtype);
+
+}  // namespace quant8
