@@ -1,0 +1,62 @@
+#include "api/pipeline.h"
+
+#include "onnx/onnx.h"
+#include "ops/load.h"
+#include "ops/quantize.h"
+#include "passes/passes.h"
+
+namespace quant8::api {
+
+Graph load(std::string_view bytes) {
+  Graph graph = onnx::read_model(bytes);
+  check_and_upgrade(graph);
+  return graph;
+}
+
+std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations) {
+  // Clamps are fused on both sides, since a quantizer may or may not round before one.
+  for (const bool lowers : {false, true}) {
+    if (lowers) lower_to_codes(graph);
+    fold_constants(graph);
+    if (optimizations.fuses) fuse_clamps(graph);
+  }
+  return assign_regions(graph, precision_of);
+}
+
+void lay_out(Graph& graph, const Optimizations& optimizations) {
+  assign_layouts(graph, optimizations.propagates_layouts);
+  fold_constants(graph);
+}
+
+std::vector<TerminalInfo> describe_terminals(const std::vector<Terminal>& terminals) {
+  std::vector<TerminalInfo> infos;
+  for (const Terminal& terminal : terminals) {
+    const Value& value = *terminal.value;
+    TerminalInfo& info = infos.emplace_back(
+        TerminalInfo{.name = terminal.name, .dtype = value.dtype, .qtype = terminal.qtype});
+    std::optional<Shape> shape = value.shape ? value.shape : terminal.shape;
+    if (!shape) continue;
+    info.dim_names.resize(shape->size());
+    if (terminal.shape && terminal.shape->size() == shape->size()) {
+      info.dim_names = terminal.dim_names;
+      for (size_t axis = 0; axis < shape->size(); ++axis) {
+        if ((*shape)[axis] == kUnknown) (*shape)[axis] = (*terminal.shape)[axis];
+      }
+    }
+    info.dims.emplace(shape->begin(), shape->end());
+  }
+  return infos;
+}
+
+void find_terminal_qtypes(Graph& graph) {
+  const auto qtype_of = [](Value& value) {
+    return is_code(value.dtype) ? find_codes(value).qtype : std::nullopt;
+  };
+  for (Terminal& input : graph.inputs) input.qtype = qtype_of(*input.value);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* value = graph.outputs()[i].value;
+    graph.set_graph_output(i, value, qtype_of(*value));
+  }
+}
+
+}  // namespace quant8::api

@@ -1,0 +1,128 @@
+#include "api/session.h"
+
+#include <chrono>
+
+#include "base/names.h"
+#include "onnx/onnx.h"
+#include "ops/load.h"
+#include "ops/quantize.h"
+#include "ops/rewrite.h"
+#include "passes/passes.h"
+
+namespace quant8::api {
+namespace {
+
+void fix_dimensions(Graph& graph, const std::map<std::string, int64_t>& sizes) {
+  for (const Terminal& input : graph.inputs) {
+    for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
+      const auto found = sizes.find(input.dim_names[axis]);
+      if (found != sizes.end()) (*input.value->shape)[axis] = found->second;
+    }
+  }
+}
+
+Value& find_kept(const Graph& graph, const std::string& name) {
+  // A weight that ONNX Runtime quantized is left only under this name.
+  for (const char* suffix : {"", "_quantized"}) {
+    Value* value = graph.find(name + suffix);
+    if (value != nullptr && (value->producer != nullptr || value->is_used())) return *value;
+  }
+  std::vector<std::string_view> names;
+  for (const Value& value : graph.values()) {
+    if (value.is_used()) names.push_back(value.name);
+  }
+  invalid_option("keep: ", quote(name), " is not a tensor that the model computes",
+                 suggest(name, names));
+}
+
+Graph prepare(std::string_view model, const SessionOptions& options) {
+  Graph graph = onnx::read_model(model);
+  fix_dimensions(graph, options.fixed_dimensions);
+  // Kept tensors are outputs from the start, so that no pass takes them away.
+  const size_t first_kept = graph.outputs().size();
+  for (const std::string& name : options.keep) {
+    if (std::ranges::find(graph.outputs(), name, &Terminal::name) != graph.outputs().end())
+      continue;
+    graph.add_output({.name = name, .value = &find_kept(graph, name)});
+  }
+  check_and_upgrade(graph);
+  for (size_t i = first_kept; i < graph.outputs().size(); ++i)
+    graph.set_graph_output(i, find_codes(*graph.outputs()[i].value).value, std::nullopt);
+  find_terminal_qtypes(graph);
+
+  const Optimizations optimizations = {options.optimizes, options.optimizes};
+  lower(graph, optimizations);
+  lay_out(graph, optimizations);
+  return graph;
+}
+
+std::string describe_layout(const Value& value) {
+  if (value.layout.empty()) return "model";
+  return value.layout == channels_last(value.layout.size()) ? "channels-last"
+                                                            : describe(value.layout);
+}
+
+std::string kernel_of(const Step& step) {
+  const std::string kernel = step.op->kernel(*step.node);
+  if (!kernel.empty()) return kernel;
+  if (step.row->is_view) return "view";
+  const DType dtype = step.node->input(0)->dtype;
+  return is_code(dtype) ? text("int", 8 * size_of(dtype)) : std::string(name_of(dtype));
+}
+
+StepInfo describe_step(const Step& step) {
+  const Node& node = *step.node;
+  StepInfo info = {.op = node.op,
+                   .kernel = kernel_of(step),
+                   .layout = describe_layout(*node.output()),
+                   .region = node.region,
+                   .source_nodes = {node.name}};
+  info.source_nodes.insert(info.source_nodes.end(), node.fused_names.begin(),
+                           node.fused_names.end());
+  const auto add = [](const Port& port, std::vector<std::string>& names,
+                      std::vector<QType>& qtypes) {
+    names.push_back(port.value->original().name);
+    qtypes.push_back(port.qtype.value_or(QType{.dtype = port.value->dtype}));
+  };
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (step.row->is_data_input(node, i)) add(node.inputs[i], info.inputs, info.input_qtypes);
+  }
+  for (const Port& port : node.outputs) add(port, info.outputs, info.output_qtypes);
+  return info;
+}
+
+}  // namespace
+
+Session::Session(std::string_view model, const SessionOptions& options)
+    : executor_(prepare(model, options)) {}
+
+std::vector<StepInfo> Session::plan() const {
+  std::vector<StepInfo> steps;
+  for (const Step& step : executor_.steps()) steps.push_back(describe_step(step));
+  return steps;
+}
+
+std::vector<Tensor> Session::run(const std::vector<Tensor>& feeds,
+                                 const std::vector<size_t>& fetches) {
+  executor_.run(feeds);
+  std::vector<Tensor> results;
+  results.reserve(fetches.size());
+  for (const size_t i : fetches) results.push_back(executor_.output(i));
+  return results;
+}
+
+std::vector<double> Session::profile(const std::vector<Tensor>& feeds) {
+  using Clock = std::chrono::steady_clock;
+  executor_.run(feeds);  // Planning for these shapes belongs to no step.
+  std::vector<double> times;
+  times.reserve(executor_.steps().size());
+  Clock::time_point start = Clock::now();
+  executor_.run(feeds, [&](const Step& /*step*/) {
+    const Clock::time_point end = Clock::now();
+    times.push_back(std::chrono::duration<double, std::milli>(end - start).count());
+    start = end;
+  });
+  return times;
+}
+
+}  // namespace quant8::api

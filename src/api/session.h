@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "api/pipeline.h"
+#include "runtime/executor.h"
+
+namespace quant8::api {
+
+struct SessionOptions {
+  std::vector<std::string> keep;  // inner tensors that become outputs
+  std::map<std::string, int64_t> fixed_dimensions;
+  bool optimizes = true;
+};
+
+struct StepInfo {
+  std::string op;
+  std::string kernel;
+  std::string layout;
+  std::vector<std::string> inputs;  // those that carry data
+  std::vector<std::string> outputs;
+  std::vector<QType> input_qtypes;
+  std::vector<QType> output_qtypes;
+  size_t region = 0;
+  std::vector<std::string> source_nodes;
+};
+
+class Session {
+ public:
+  Session(std::string_view model, const SessionOptions& options);
+
+  std::vector<TerminalInfo> inputs() const { return describe_terminals(executor_.graph().inputs); }
+  std::vector<TerminalInfo> outputs() const {
+    return describe_terminals(executor_.graph().outputs());
+  }
+  std::vector<StepInfo> plan() const;
+
+  // Returns the outputs at the positions in `fetches`, which are valid until the next run.
+  std::vector<Tensor> run(const std::vector<Tensor>& feeds, const std::vector<size_t>& fetches);
+
+  // The milliseconds that each step of the plan takes.
+  std::vector<double> profile(const std::vector<Tensor>& feeds);
+
+ private:
+  Executor executor_;
+};
+
+}  // namespace quant8::api

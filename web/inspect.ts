@@ -1,0 +1,45 @@
+import { loadNative } from './loader.js';
+import { unwrap } from './native.js';
+import { fromNativeQType, type QType } from './qtype.js';
+import { type QuantizeOptions, quantize } from './quantize.js';
+import { type ModelSource, readModel } from './source.js';
+import { metadataOf, type ValueMetadata } from './terminals.js';
+
+/** Nodes that all run quantized or all in float. Regions are listed in an order they can run in. */
+export interface Region {
+  kind: 'quantized' | 'float';
+  nodes: string[];
+  /** The tensors that cross its boundary. */
+  inputs: string[];
+  outputs: string[];
+  /** Why a float region isn't quantized. */
+  reason?: string;
+}
+
+export interface Inspection {
+  opset: number;
+  inputs: ValueMetadata[];
+  outputs: ValueMetadata[];
+  /** As the file has them. */
+  nodes: { name: string; operator: string; inputs: string[]; outputs: string[] }[];
+  tensors: string[];
+  /** The operators that keep the model from loading. If there are any, the next two are empty. */
+  unsupported: string[];
+  qtypes: Record<string, QType>;
+  regions: Region[];
+}
+
+/** Describes a model. With `options`, describes what `quantize` makes of it. */
+export async function inspect(model: ModelSource, options?: QuantizeOptions): Promise<Inspection> {
+  const [bytes, native] = await Promise.all([options ? quantize(model, options).then((result) => result.model) : readModel(model), loadNative()]);
+  const found = unwrap(native.inspect(bytes));
+  return {
+    ...found,
+    inputs: found.inputs.map(metadataOf),
+    outputs: found.outputs.map(metadataOf),
+    qtypes: Object.fromEntries(found.qtypes.map(([name, qtype]) => [name, fromNativeQType(qtype)])),
+    regions: found.regions.map(({ isQuantized, reasons, ...region }) =>
+      isQuantized ? { kind: 'quantized', ...region } : { kind: 'float', ...region, reason: reasons.join('; ') || 'no node here reads codes' },
+    ),
+  };
+}
