@@ -1,0 +1,18 @@
+#include "kernels/probe.h"
+
+#include "emulated_kernels.h"
+#include "support.h"
+
+namespace quant8::test {
+
+TEST_CASE("the probe finds the left dtype for which a dot product is exact") {
+  CHECK(exact_left_dtype(emulated_dot<uint8_t, false>) == DType::kUint8);
+  CHECK(exact_left_dtype(emulated_dot<int8_t, false>) == DType::kInt8);
+}
+
+TEST_CASE("the probe refuses a dot product that saturates pairs") {
+  CHECK_FALSE(exact_left_dtype(emulated_dot<uint8_t, true>));
+  CHECK_FALSE(exact_left_dtype(emulated_dot<int8_t, true>));
+}
+
+}  // namespace quant8::test

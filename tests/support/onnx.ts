@@ -1,0 +1,132 @@
+// Writes and reads ONNX files with protobufjs, so that tests don't depend on the code they test.
+import protobuf from 'protobufjs';
+import { Tensor, type TensorType } from 'quant8';
+
+// The fields of onnx.proto that tests need.
+const { root } = protobuf.parse(`
+  syntax = "proto2";
+  message Model { optional int64 irVersion = 1; optional Graph graph = 7; repeated Opset opsets = 8; repeated Entry metadata = 14; }
+  message Entry { optional string key = 1; optional string value = 2; }
+  message Opset { optional string domain = 1; optional int64 version = 2; }
+  message Graph {
+    repeated Node nodes = 1; optional string name = 2; repeated Data initializers = 5;
+    repeated Info inputs = 11; repeated Info outputs = 12;
+  }
+  message Node {
+    repeated string inputs = 1; repeated string outputs = 2; optional string name = 3;
+    optional string op = 4; repeated Attribute attributes = 5; optional string domain = 7;
+  }
+  message Attribute {
+    optional string name = 1; optional float f = 2; optional int64 i = 3; optional string s = 4;
+    optional Data t = 5; repeated float floats = 7; repeated int64 ints = 8; optional int32 type = 20;
+  }
+  message Data {
+    repeated int64 dims = 1; optional int32 type = 2; repeated float floats = 4 [packed = true];
+    repeated int32 int32s = 5 [packed = true]; repeated int64 int64s = 7 [packed = true];
+    optional string name = 8; optional bytes raw = 9; repeated double doubles = 10 [packed = true];
+  }
+  message Info { optional string name = 1; optional Type type = 2; }
+  message Type { optional TensorType tensor = 1; }
+  message TensorType { optional int32 type = 1; optional Shape shape = 2; }
+  message Shape { repeated Dim dims = 1; }
+  message Dim { optional int64 value = 1; optional string name = 2; }
+`);
+const Model = root.lookupType('Model');
+const Data = root.lookupType('Data');
+
+// biome-ignore format: a table
+const typeNumbers = { float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float64: 11, uint32: 12, uint64: 13 };
+
+type AttributeValue = number | string | number[] | Tensor | { float: number } | { floats: number[] };
+type Dims = (number | string)[];
+/** The dims of a float32 tensor, or a type with dims. Null for an unknown shape. */
+type Declaration = Dims | null | { type: TensorType; dims: Dims | null };
+
+export interface Node {
+  op: string;
+  inputs: string[];
+  outputs: string[];
+  name?: string;
+  domain?: string;
+  attributes?: Record<string, AttributeValue>;
+}
+
+export interface Graph {
+  nodes: Node[];
+  inputs: Record<string, Declaration>;
+  outputs: Record<string, Declaration>;
+  constants?: Record<string, Tensor>;
+  opset?: number;
+  /** Stores constants in the typed fields instead of as raw bytes. */
+  typed?: boolean;
+  metadata?: { key: string; value: string }[];
+}
+
+/** Inputs and outputs are separated by spaces, and `-` is one that is left out. */
+export function node(op: string, inputs: string, outputs: string, attributes: Node['attributes'] = {}): Node {
+  const split = (names: string) => (names.match(/\S+/g) ?? []).map((name) => (name === '-' ? '' : name));
+  return { op, inputs: split(inputs), outputs: split(outputs), name: `${op}_${split(outputs)[0]}`, attributes };
+}
+
+export const floats = (values: ArrayLike<number>, dims?: number[]) => new Tensor(Float32Array.from(values), dims);
+export const int64s = (values: (number | bigint)[], dims?: number[]) => new Tensor('int64', values.map(BigInt), dims);
+export const scalar = (type: TensorType, value: number) => new Tensor(type, [value], []);
+
+function encodeData(name: string, { type, data, dims }: Tensor, typed = false) {
+  const header = { name, dims, type: typeNumbers[type] };
+  if (!typed) return { ...header, raw: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) };
+  const field = { float32: 'floats', float64: 'doubles', int64: 'int64s' }[type as string] ?? 'int32s';
+  return { ...header, [field]: Array.from(data as Float32Array, Number) };
+}
+
+function encodeAttribute([name, value]: [string, AttributeValue]) {
+  if (typeof value === 'number') return { name, type: 2, i: value };
+  if (typeof value === 'string') return { name, type: 3, s: value };
+  if (Array.isArray(value)) return { name, type: 7, ints: value };
+  if (value instanceof Tensor) return { name, type: 4, t: encodeData('', value) };
+  return 'float' in value ? { name, type: 1, f: value.float } : { name, type: 6, floats: value.floats };
+}
+
+function encodeInfo([name, declared]: [string, Declaration]) {
+  const { type, dims } = declared && 'type' in declared ? declared : { type: 'float32' as const, dims: declared };
+  const shape = dims && { dims: dims.map((dim) => (typeof dim === 'number' ? { value: dim } : { name: dim })) };
+  return { name, type: { tensor: { type: typeNumbers[type], shape } } };
+}
+
+export function encodeModel({ nodes, inputs, outputs, constants = {}, opset = 21, typed, metadata }: Graph): Uint8Array {
+  const graph = {
+    name: 'test',
+    nodes: nodes.map((entry) => ({ ...entry, attributes: Object.entries(entry.attributes ?? {}).map(encodeAttribute) })),
+    initializers: Object.entries(constants).map(([name, tensor]) => encodeData(name, tensor, typed)),
+    inputs: Object.entries(inputs).map(encodeInfo),
+    outputs: Object.entries(outputs).map(encodeInfo),
+  };
+  return Model.encode(Model.fromObject({ irVersion: 10, graph, metadata, opsets: [{ domain: '', version: opset }] })).finish();
+}
+
+interface DecodedData {
+  name: string;
+  type: number;
+  dims: number[];
+  raw: Uint8Array;
+}
+
+function toTensor({ type: number, dims, raw }: DecodedData): Tensor {
+  const type = (Object.keys(typeNumbers) as TensorType[]).find((name) => typeNumbers[name] === number);
+  if (!type) throw new Error(`Element type ${number} has no tensor type`);
+  const ArrayType = new Tensor(type, []).data.constructor as Float32ArrayConstructor;
+  return new Tensor(type, new ArrayType(Uint8Array.from(raw).buffer), dims);
+}
+
+const plainly = { longs: Number, arrays: true, defaults: true };
+
+/** A TensorProto with raw data. */
+export function decodeTensor(bytes: Uint8Array): Tensor {
+  return toTensor(Data.toObject(Data.decode(bytes), plainly) as DecodedData);
+}
+
+export function decodeModel(bytes: Uint8Array) {
+  const { graph, opsets, metadata } = Model.toObject(Model.decode(bytes), plainly);
+  const constants = Object.fromEntries((graph.initializers as DecodedData[]).map((data) => [data.name, toTensor(data)]));
+  return { ...graph, constants, opset: opsets[0].version, metadata };
+}
