@@ -46,7 +46,8 @@ foreach(library kernels runtime compiler)
   target_precompile_headers(${library} PRIVATE ${standard_headers})
 endforeach()
 
-add_library(bindings OBJECT bindings/bindings.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+add_library(bindings OBJECT ${binding_sources})
 target_compile_options(bindings PRIVATE -Oz)
 
 set(CATCH2_INCLUDE_DIR "" CACHE PATH "The folder with catch2/catch.hpp, which the tests need")

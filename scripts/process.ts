@@ -23,7 +23,12 @@ export function capture(command: string, args: string[], env = process.env): str
 }
 
 export function findOnPath(...names: string[]): string | undefined {
-  const folders = (process.env.PATH ?? '').split(delimiter);
+  return findIn(process.env.PATH, ...names);
+}
+
+/** The first of these programs in a list of folders such as PATH. */
+export function findIn(path: string | undefined, ...names: string[]): string | undefined {
+  const folders = (path ?? '').split(delimiter);
   return names.flatMap((name) => folders.map((folder) => join(folder, name))).find(isExecutable);
 }
 

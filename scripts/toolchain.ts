@@ -1,8 +1,9 @@
 // Finds or installs the tools that npm does not carry. versions.json pins them.
 import { createHash } from 'node:crypto';
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { chromium } from 'playwright-core';
 import { capture, findOnPath, run } from './process.ts';
 import versions from './versions.json' with { type: 'json' };
 
@@ -65,6 +66,36 @@ export function onnxPython(): string {
       run(join(folder, 'bin', 'pip'), ['install', '--quiet', ...versions.pip]);
     });
   return join(prefix, 'bin', 'python');
+}
+
+/** The folder that holds catch2/catch.hpp, which is version 2. */
+export function catch2Folder(): string {
+  const folders = [condaPrefix('test'), '/usr', '/usr/local'].flatMap((prefix) =>
+    prefix ? join(prefix, 'include') : [],
+  );
+  const found = folders.map((folder) => join(folder, 'catch2', 'catch.hpp')).find(existsSync);
+  if (!found) throw new Error('The C++ tests need Catch2 2.13. Install it, or put micromamba on PATH');
+  // On its own, so that the host's other headers stay out of a wasm build.
+  return cached('catch2', [found], (folder) => cpSync(found, join(folder, 'catch2', 'catch.hpp')));
+}
+
+/** Chromium from PATH or from Playwright's cache. It is installed if neither has it. */
+export function chromiumExecutable(): string {
+  const find = () => findOnPath('chromium', 'chromium-browser', 'google-chrome') ?? chromium.executablePath();
+  if (existsSync(find())) return find();
+  if (process.getuid?.() === 0 && findOnPath('apt-get')) {
+    run('apt-get', ['update', '-qq']);
+    run('apt-get', ['install', '-qqy', '--no-install-recommends', 'chromium']);
+  } else {
+    run('playwright-core', ['install', 'chromium']);
+  }
+  return find();
+}
+
+/** A linter from conda-forge, else from PATH. */
+export function linter(name: string): string {
+  const prefix = condaPrefix('lint');
+  return prefix ? join(prefix, 'bin', name) : name;
 }
 
 /** The oldest and newest supported Node.js, or just this one where conda can't supply them. */

@@ -100,7 +100,8 @@ function roundingOf(options: { rounding?: Rounding }): number {
 export async function matmul(a: Operand, b: Operand | PackedOperand, options: MatMulOptions = {}): Promise<Result> {
   const native = await loadNative();
   const left = toNativeOperand(a, 'a');
-  if (!(b instanceof PackedOperand)) return toResult(native.matmul(left, toNativeOperand(b, 'b'), toNativeOptions(options)));
+  if (!(b instanceof PackedOperand))
+    return toResult(native.matmul(left, toNativeOperand(b, 'b'), toNativeOptions(options)));
   const handle = packedHandles.get(b);
   if (!handle) throw new Quant8Error('RELEASED', 'the packed operand was released. Pack it again');
   return toResult(handle.multiply(left, toNativeOptions(options)));
@@ -118,7 +119,13 @@ export async function pack(b: Operand): Promise<PackedOperand> {
 export async function requantize(x: Operand, qtype: QTypeLike, options: { rounding?: Rounding } = {}): Promise<Result> {
   const native = await loadNative();
   checkFields(options, ['rounding'], 'the options of requantize');
-  return toResult(native.requantize(toNativeOperand(x, 'the input'), toNativeQType(qtype, x.dims.length, 'the qtype'), roundingOf(options)));
+  return toResult(
+    native.requantize(
+      toNativeOperand(x, 'the input'),
+      toNativeQType(qtype, x.dims.length, 'the qtype'),
+      roundingOf(options),
+    ),
+  );
 }
 
 /** Joins operands along an axis. Those already in the output's qtype are copied. */
@@ -129,6 +136,7 @@ export async function concatenate(inputs: readonly Operand[], options: Concatena
   const { axis, output } = options;
   if (!isInt32(axis)) invalidOption(`axis must be an integer, but is ${describe(axis)}`);
   const operands = inputs.map((input, i) => toNativeOperand(input, `input ${i}`));
-  const qtype = output === undefined ? undefined : toNativeQType(output, operands[0]?.tensor.dims.length ?? 0, 'output');
+  const qtype =
+    output === undefined ? undefined : toNativeQType(output, operands[0]?.tensor.dims.length ?? 0, 'output');
   return toResult(native.concatenate(operands, axis, qtype, roundingOf(options)));
 }

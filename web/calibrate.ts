@@ -1,7 +1,8 @@
 import { checkFields, choose, entriesOf, isIterable, isRecord, numbersOf } from './checks.js';
 import { describe, invalidOption, Quant8Error, quote } from './errors.js';
 import { loadNative } from './loader.js';
-import { type NativeRange, type Pairs, unwrap } from './native.js';
+import { type Pairs, unwrap } from './native.js';
+import type { NativeRange } from './native-quantizer.js';
 import { type ModelSource, readModel } from './source.js';
 import { type Feeds, orderFeeds } from './terminals.js';
 
@@ -41,23 +42,29 @@ export function checkCalibrateOptions({ method, onProgress, signal }: CalibrateO
     throw new Quant8Error('UNSUPPORTED', `method ${describe(method)} is not supported. Use 'minmax'`);
   }
   if (onProgress !== undefined && typeof onProgress !== 'function') invalidOption('onProgress must be a function');
-  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') invalidOption('signal must be an AbortSignal');
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
+    invalidOption('signal must be an AbortSignal');
 }
 
 export function toNativeRanges(ranges: unknown, what: string): Pairs<NativeRange> {
   return entriesOf(ranges, what).map(([name, range]) => {
     const [min, max, extra] = numbersOf(range, `${what}: ${quote(name)}`);
-    if (min === undefined || max === undefined || extra !== undefined) invalidOption(`${what}: ${quote(name)} must be [min, max]`);
+    if (min === undefined || max === undefined || extra !== undefined)
+      invalidOption(`${what}: ${quote(name)} must be [min, max]`);
     return [name, { min, max }];
   });
 }
 
 export function rangesOf(calibration: Calibration): Pairs<NativeRange> {
   if (!isRecord(calibration) || !isRecord(calibration.ranges)) {
-    invalidOption(`calibration must be what calibrate() returned, or its parsed JSON, but is ${describe(calibration)} without ranges`);
+    invalidOption(
+      `calibration must be what calibrate() returned, or its parsed JSON, but is ${describe(calibration)} without ranges`,
+    );
   }
   if ((calibration.version ?? 1) !== 1) {
-    invalidOption(`calibration has version ${describe(calibration.version)}, and this release reads version 1. Update quant8`);
+    invalidOption(
+      `calibration has version ${describe(calibration.version)}, and this release reads version 1. Update quant8`,
+    );
   }
   return toNativeRanges(calibration.ranges, 'calibration');
 }
@@ -73,7 +80,11 @@ function pacer(): () => Promise<void> {
 }
 
 /** Runs the float model on the samples, and records the range of every tensor. */
-export async function calibrate(model: ModelSource, samples: Samples, options: CalibrateOptions = {}): Promise<Calibration> {
+export async function calibrate(
+  model: ModelSource,
+  samples: Samples,
+  options: CalibrateOptions = {},
+): Promise<Calibration> {
   checkFields(options, calibrateFields, 'the options of calibrate');
   checkCalibrateOptions(options);
   if (!isIterable(samples) && !(Symbol.asyncIterator in Object(samples))) {
@@ -99,7 +110,8 @@ export async function calibrate(model: ModelSource, samples: Samples, options: C
       await pause();
     }
     signal?.throwIfAborted();
-    if (done === 0) invalidOption('samples is empty. Calibration needs at least one, and a generator can be read only once');
+    if (done === 0)
+      invalidOption('samples is empty. Calibration needs at least one, and a generator can be read only once');
     // Adding 0 turns -0, which JSON can't hold, into 0.
     const ranges = unwrap(calibrator.ranges()).map(([name, { min, max }]) => [name, [min + 0, max + 0]]);
     return { version: 1, method: 'minmax', samples: done, ranges: Object.fromEntries(ranges) };

@@ -46,7 +46,9 @@ export function namesOf(value: unknown, what: string): string[] {
 export function numbersOf(value: unknown, what: string, fail = invalidOption): number[] {
   const numbers = isIterable(value) ? [...value] : [value];
   if (numbers.length === 0) fail(`${what} is empty`);
-  return numbers.map((x) => (typeof x === 'number' ? x : fail(`${what} must be a number or numbers, but has ${describe(x)}`)));
+  return numbers.map((x) =>
+    typeof x === 'number' ? x : fail(`${what} must be a number or numbers, but has ${describe(x)}`),
+  );
 }
 
 export function isInt32(value: unknown): value is number {

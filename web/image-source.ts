@@ -19,8 +19,12 @@ export interface FromImageOptions {
 
 async function decode(source: ImageBitmapSource | string): Promise<Pixels> {
   try {
-    const bitmap = await createImageBitmap(typeof source === 'string' ? await requireOk(await fetch(source)).blob() : source);
-    const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext('2d') as OffscreenCanvasRenderingContext2D;
+    const bitmap = await createImageBitmap(
+      typeof source === 'string' ? await requireOk(await fetch(source)).blob() : source,
+    );
+    const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext(
+      '2d',
+    ) as OffscreenCanvasRenderingContext2D;
     context.drawImage(bitmap, 0, 0);
     return context.getImageData(0, 0, bitmap.width, bitmap.height);
   } catch (cause) {

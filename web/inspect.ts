@@ -31,7 +31,10 @@ export interface Inspection {
 
 /** Describes a model. With `options`, describes what `quantize` makes of it. */
 export async function inspect(model: ModelSource, options?: QuantizeOptions): Promise<Inspection> {
-  const [bytes, native] = await Promise.all([options ? quantize(model, options).then((result) => result.model) : readModel(model), loadNative()]);
+  const [bytes, native] = await Promise.all([
+    options ? quantize(model, options).then((result) => result.model) : readModel(model),
+    loadNative(),
+  ]);
   const found = unwrap(native.inspect(bytes));
   return {
     ...found,
@@ -39,7 +42,9 @@ export async function inspect(model: ModelSource, options?: QuantizeOptions): Pr
     outputs: found.outputs.map(metadataOf),
     qtypes: Object.fromEntries(found.qtypes.map(([name, qtype]) => [name, fromNativeQType(qtype)])),
     regions: found.regions.map(({ isQuantized, reasons, ...region }) =>
-      isQuantized ? { kind: 'quantized', ...region } : { kind: 'float', ...region, reason: reasons.join('; ') || 'no node here reads codes' },
+      isQuantized
+        ? { kind: 'quantized', ...region }
+        : { kind: 'float', ...region, reason: reasons.join('; ') || 'no node here reads codes' },
     ),
   };
 }

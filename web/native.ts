@@ -1,5 +1,6 @@
-// What bindings/ exports. bindings/records.h declares the same fields.
+// What bindings/ exports. It declares the same fields.
 import { type ErrorCode, Quant8Error } from './errors.js';
+import type { NativeQuantizer } from './native-quantizer.js';
 import type { TensorType } from './tensor.js';
 
 export type Outcome<T> = { code?: undefined; value: T } | { code: ErrorCode; message: string };
@@ -10,7 +11,7 @@ export function unwrap<T>(outcome: Outcome<T>): T {
 }
 
 export type Pairs<T> = [string, T][];
-type Maybe<T> = T | undefined;
+export type Maybe<T> = T | undefined;
 
 export interface NativeTensor {
   type: TensorType;
@@ -54,43 +55,6 @@ export interface NativeSession {
   delete(): void;
 }
 
-export interface NativeRange {
-  min: number;
-  max: number;
-}
-
-export interface NativeCalibrator {
-  inputs(): Outcome<NativeTerminal[]>;
-  add(feeds: NativeTensor[]): Outcome<void>;
-  ranges(): Outcome<Pairs<NativeRange>>;
-  delete(): void;
-}
-
-export interface NativeForce {
-  dtype: Maybe<string>;
-  scale: Maybe<number>;
-  zeroPoint: Maybe<number>;
-}
-
-export interface NativeQuantizeOptions {
-  forces: Pairs<NativeForce>;
-  ranges: Pairs<NativeRange>;
-  calibrated: Maybe<Pairs<NativeRange>>;
-  scheme: number;
-  strict: boolean;
-  include: Maybe<string[]>;
-  exclude: string[];
-  exposesCodes: boolean;
-  exposed: Pairs<boolean>;
-}
-
-export interface NativeReport {
-  qtypes: Pairs<NativeQType>;
-  conversions: { tensor: string; from: NativeQType; to: NativeQType; reason: string }[];
-  warnings: { code: 'CLIPPED' | 'COARSE' | 'SEARCH_LIMIT'; tensor: string; message: string }[];
-  choices: { tensor: string; qtype: NativeQType; reason: string }[];
-}
-
 export interface NativeInspection {
   opset: number;
   inputs: NativeTerminal[];
@@ -120,19 +84,21 @@ export interface NativePacked {
   delete(): void;
 }
 
-export interface Native {
+export interface Native extends NativeQuantizer {
   createSession(
     model: Uint8Array,
     options: { keep: string[]; fixedDimensions: Pairs<number>; optimizes: boolean },
   ): Outcome<NativeSession>;
-  createCalibrator(model: Uint8Array): Outcome<NativeCalibrator>;
-  resolveQTypes(model: Uint8Array, options: NativeQuantizeOptions): Outcome<NativeReport>;
-  quantize(model: Uint8Array, options: NativeQuantizeOptions): Outcome<{ report: NativeReport; model: Uint8Array<ArrayBuffer> }>;
   inspect(model: Uint8Array): Outcome<NativeInspection>;
   pack(b: NativeOperand): Outcome<NativePacked>;
   matmul(a: NativeOperand, b: NativeOperand, options: NativeMatMulOptions): Outcome<NativeOperand>;
   requantize(x: NativeOperand, qtype: NativeQType, rounding: number): Outcome<NativeOperand>;
-  concatenate(inputs: NativeOperand[], axis: number, output: Maybe<NativeQType>, rounding: number): Outcome<NativeOperand>;
+  concatenate(
+    inputs: NativeOperand[],
+    axis: number,
+    output: Maybe<NativeQType>,
+    rounding: number,
+  ): Outcome<NativeOperand>;
   kernelName(): 'relaxed' | 'simd';
   heapBytes(): number;
   usedBytes(): number;

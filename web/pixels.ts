@@ -38,7 +38,9 @@ function checkImage(image: Pixels): void {
     invalidInput(`an image needs data, a width and a height, but is ${describe(image)}`);
   }
   if (image.data?.length !== image.width * image.height * 4) {
-    invalidInput(`a ${image.width} x ${image.height} RGBA image needs ${image.width * image.height * 4} values, but has ${image.data?.length}`);
+    invalidInput(
+      `a ${image.width} x ${image.height} RGBA image needs ${image.width * image.height * 4} values, but has ${image.data?.length}`,
+    );
   }
 }
 
@@ -46,7 +48,9 @@ function sizeOf(image: Pixels, size: PixelOptions['size'] = image): [number, num
   const given = numbersOf(isRecord(size) && 'width' in size ? [size.height, size.width] : size, 'size');
   const [height = 0, width = height] = given;
   if (given.length > 2 || !given.every((side) => isInt32(side) && side > 0) || height * width > mostPixels) {
-    invalidOption(`size is [${given.join(', ')}], but needs a height and width that are positive integers, with at most ${mostPixels} pixels`);
+    invalidOption(
+      `size is [${given.join(', ')}], but needs a height and width that are positive integers, with at most ${mostPixels} pixels`,
+    );
   }
   return [height, width];
 }
@@ -71,7 +75,9 @@ function resizeRows(source: Float32Array, rows: number, to: number): Float32Arra
     const centre = ((x + 0.5) * from) / to;
     const first = Math.max(Math.round(centre - radius), 0);
     const count = Math.min(Math.round(centre + radius), from) - first;
-    const weights = Float64Array.from({ length: count }, (_, i) => Math.max(1 - Math.abs(first + i + 0.5 - centre) / radius, 0));
+    const weights = Float64Array.from({ length: count }, (_, i) =>
+      Math.max(1 - Math.abs(first + i + 0.5 - centre) / radius, 0),
+    );
     const total = weights.reduce((sum, weight) => sum + weight);
     for (let row = 0; row < rows; row++) {
       let sum = 0;
@@ -82,7 +88,12 @@ function resizeRows(source: Float32Array, rows: number, to: number): Float32Arra
   return target;
 }
 
-function planeOf(image: Pixels, [red, green, blue]: readonly [number, number, number], height: number, width: number): Float32Array {
+function planeOf(
+  image: Pixels,
+  [red, green, blue]: readonly [number, number, number],
+  height: number,
+  width: number,
+): Float32Array {
   const { data } = image;
   const plane = new Float32Array(image.width * image.height);
   for (let i = 0; i < plane.length; i++) {

@@ -1,6 +1,7 @@
 import { checkFields, choose, isInt32, numbersOf } from './checks.js';
 import { describe, invalidOption } from './errors.js';
-import type { NativeForce, NativeQType } from './native.js';
+import type { NativeQType } from './native.js';
+import type { NativeForce } from './native-quantizer.js';
 import type { TensorType } from './tensor.js';
 
 const dtypes = ['uint8', 'int8', 'uint16', 'int16', 'float32'] as const;
@@ -30,7 +31,13 @@ export interface Force {
 /** A qtype as an argument, in which `scale` defaults to 1 and `zeroPoint` to 0. */
 export type QTypeLike =
   | DType
-  | { dtype: TensorType; scale?: number | ArrayLike<number>; zeroPoint?: number | ArrayLike<number>; axis?: number; q?: number };
+  | {
+      dtype: TensorType;
+      scale?: number | ArrayLike<number>;
+      zeroPoint?: number | ArrayLike<number>;
+      axis?: number;
+      q?: number;
+    };
 
 export function parametersOf({ scales, zeroPoints, axis }: NativeQType) {
   const unwrapped = (values: number[]) => (values.length === 1 ? (values[0] as number) : values);
@@ -76,7 +83,13 @@ interface Parameters {
 }
 
 /** `rank` is that of the tensor, for a negative axis. */
-export function withParameters(dtype: TensorType, given: Parameters, rank: number, what: string, fail = invalidOption): NativeQType {
+export function withParameters(
+  dtype: TensorType,
+  given: Parameters,
+  rank: number,
+  what: string,
+  fail = invalidOption,
+): NativeQType {
   const { scale = 1, zeroPoint = 0, axis } = given;
   const zeroPoints = numbersOf(zeroPoint, `the zero point of ${what}`, fail);
   if (!zeroPoints.every(isInt32)) fail(`the zero point of ${what} must be an integer that fits ${dtype}`);

@@ -12,7 +12,8 @@ import {
 import { checkFields, choose, entriesOf, namesOf } from './checks.js';
 import { invalidOption, Quant8Error, quote } from './errors.js';
 import { loadNative } from './loader.js';
-import { type NativeQType, type NativeQuantizeOptions, type NativeReport, unwrap } from './native.js';
+import { type NativeQType, unwrap } from './native.js';
+import type { NativeQuantizeOptions, NativeReport } from './native-quantizer.js';
 import { type DType, type Force, fromNativeQType, type QType, toNativeForce } from './qtype.js';
 import { type ModelSource, readModel } from './source.js';
 
@@ -73,14 +74,27 @@ export interface Quantized extends Resolution {
   model: Uint8Array<ArrayBuffer>;
 }
 
-const fields = ['samples', 'calibration', 'ranges', 'force', 'scheme', 'strict', 'include', 'exclude', 'io', ...calibrateFields];
+const fields = [
+  'samples',
+  'calibration',
+  'ranges',
+  'force',
+  'scheme',
+  'strict',
+  'include',
+  'exclude',
+  'io',
+  ...calibrateFields,
+];
 
 function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
-  if ('targetSqnr' in Object(options)) throw new Quant8Error('UNSUPPORTED', 'targetSqnr is not supported. Force int16 or float32 instead');
+  if ('targetSqnr' in Object(options))
+    throw new Quant8Error('UNSUPPORTED', 'targetSqnr is not supported. Force int16 or float32 instead');
   checkFields(options, fields, 'the options of quantize');
   checkCalibrateOptions(options);
   const { calibration, include, exclude = [], io = 'float' } = options;
-  if (calibration !== undefined && options.samples !== undefined) invalidOption('pass samples or a calibration, not both');
+  if (calibration !== undefined && options.samples !== undefined)
+    invalidOption('pass samples or a calibration, not both');
   const isQuantized = (value: unknown) => choose(value, ['float', 'quantized'], 'io') === 1;
   return {
     forces: entriesOf(options.force, 'force').map(([key, force]) => [key, toNativeForce(force, `force ${quote(key)}`)]),
@@ -100,7 +114,9 @@ async function prepare(model: ModelSource, options: QuantizeOptions) {
   const { samples, onProgress, signal } = options;
   const [bytes, native] = await Promise.all([readModel(model, signal), loadNative()]);
   if (samples !== undefined) {
-    settings.calibrated = rangesOf(await calibrate(bytes, samples, { ...(onProgress && { onProgress }), ...(signal && { signal }) }));
+    settings.calibrated = rangesOf(
+      await calibrate(bytes, samples, { ...(onProgress && { onProgress }), ...(signal && { signal }) }),
+    );
   }
   signal?.throwIfAborted();
   return { native, bytes, settings };

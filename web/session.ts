@@ -81,23 +81,41 @@ export class InferenceSession {
 
   /** Loads a model and packs its weights. */
   static create(model: ModelSource, options?: SessionOptions): Promise<InferenceSession>;
-  static create(buffer: ArrayBufferLike, byteOffset: number, byteLength?: number, options?: SessionOptions): Promise<InferenceSession>;
-  static async create(model: ModelSource, options: SessionOptions | number = {}, byteLength?: number, last?: SessionOptions): Promise<InferenceSession> {
+  static create(
+    buffer: ArrayBufferLike,
+    byteOffset: number,
+    byteLength?: number,
+    options?: SessionOptions,
+  ): Promise<InferenceSession>;
+  static async create(
+    model: ModelSource,
+    options: SessionOptions | number = {},
+    byteLength?: number,
+    last?: SessionOptions,
+  ): Promise<InferenceSession> {
     if (typeof options === 'number') {
       const whole = await readModel(model);
-      return InferenceSession.create(whole.subarray(options, byteLength === undefined ? undefined : options + byteLength), last);
+      return InferenceSession.create(
+        whole.subarray(options, byteLength === undefined ? undefined : options + byteLength),
+        last,
+      );
     }
     if (!isRecord(options)) invalidOption(`the options must be an object, but are ${describe(options)}`);
     const { quantize: quantizes, keep = [], signal } = options;
     const settings = {
       keep: namesOf(keep, 'keep'),
-      fixedDimensions: entriesOf(options.freeDimensionOverrides, 'freeDimensionOverrides').map(([name, size]): [string, number] =>
-        isInt32(size) && size >= 0 ? [name, size] : invalidOption(`dimension ${quote(name)} can't be ${describe(size)}`),
+      fixedDimensions: entriesOf(options.freeDimensionOverrides, 'freeDimensionOverrides').map(
+        ([name, size]): [string, number] =>
+          isInt32(size) && size >= 0
+            ? [name, size]
+            : invalidOption(`dimension ${quote(name)} can't be ${describe(size)}`),
       ),
       optimizes: options.graphOptimizationLevel !== 'disabled',
     };
     const reading = quantizes
-      ? quantize(model, { ...(signal && { signal }), ...(quantizes !== true && quantizes) }).then((result) => result.model)
+      ? quantize(model, { ...(signal && { signal }), ...(quantizes !== true && quantizes) }).then(
+          (result) => result.model,
+        )
       : readModel(model, signal);
     const [bytes, native] = await Promise.all([reading, loadNative()]);
     return new InferenceSession(unwrap(native.createSession(bytes, settings)));
@@ -121,7 +139,9 @@ export class InferenceSession {
     return Object.fromEntries(
       wanted.map(([name, target], i) => {
         const result = results[i] as NativeTensor;
-        const tensor = target ? fill(target as TensorLike, result, name) : new Tensor(result.type, dataOf(result), result.dims);
+        const tensor = target
+          ? fill(target as TensorLike, result, name)
+          : new Tensor(result.type, dataOf(result), result.dims);
         const qtype = this.outputMetadata[positions[i] as number]?.qtype;
         return [name, qtype ? Object.assign(tensor, { qtype }) : tensor];
       }),
@@ -156,8 +176,11 @@ export class InferenceSession {
       if (fetches.length === 0) invalidInput('fetches is empty. Leave it out to get every output');
       return fetches.map((name) => [name, null]);
     }
-    if (fetches !== undefined && !isRecord(fetches)) invalidInput(`fetches must list output names, but is ${describe(fetches)}`);
+    if (fetches !== undefined && !isRecord(fetches))
+      invalidInput(`fetches must list output names, but is ${describe(fetches)}`);
     const entries = Object.entries(fetches ?? {});
-    return entries.some(([name]) => this.outputNames.includes(name)) ? entries : this.outputNames.map((name) => [name, null]);
+    return entries.some(([name]) => this.outputNames.includes(name))
+      ? entries
+      : this.outputNames.map((name) => [name, null]);
   }
 }

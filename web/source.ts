@@ -22,7 +22,9 @@ export function requireOk(response: Response): Response {
 }
 
 export function viewBytes(data: ArrayBufferView | ArrayBufferLike): Uint8Array {
-  return ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array(data);
+  return ArrayBuffer.isView(data)
+    ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
+    : new Uint8Array(data);
 }
 
 /** Unlike `instanceof`, this also knows objects from other realms, such as frames and test sandboxes. */

@@ -46,9 +46,13 @@ function toTypedArray(type: unknown, data: unknown, what: string): TensorData {
     invalidInput(`${what} is ${type}, so its data must be an array or a ${arrayType.name}, but is ${describe(data)}`);
   }
   const isBig = type === 'int64' || type === 'uint64';
-  const wrong = data.findIndex((x) => !['number', 'bigint', 'boolean'].includes(typeof x) || (isBig && !Number.isInteger(Number(x))));
+  const wrong = data.findIndex(
+    (x) => !['number', 'bigint', 'boolean'].includes(typeof x) || (isBig && !Number.isInteger(Number(x))),
+  );
   if (wrong >= 0) invalidInput(`${what} is ${type}, but its data holds ${describe(data[wrong])}`);
-  return isBig ? (arrayType as typeof BigInt64Array).from(data, BigInt) : (arrayType as typeof Int32Array).from(data, Number);
+  return isBig
+    ? (arrayType as typeof BigInt64Array).from(data, BigInt)
+    : (arrayType as typeof Int32Array).from(data, Number);
 }
 
 function checkDims(dims: unknown, length: number, what: string): asserts dims is number[] {
@@ -74,7 +78,9 @@ export class Tensor<T extends TensorType = TensorType> {
   constructor(...args: unknown[]) {
     if (typeof args[0] !== 'string') {
       const isBool = Array.isArray(args[0]) && typeof args[0][0] === 'boolean';
-      args.unshift(isBool ? 'bool' : (typeOfArray(args[0]) ?? invalidInput(`a tensor of ${describe(args[0])} needs a type`)));
+      args.unshift(
+        isBool ? 'bool' : (typeOfArray(args[0]) ?? invalidInput(`a tensor of ${describe(args[0])} needs a type`)),
+      );
     }
     const data = toTypedArray(args[0], args[1], 'the tensor');
     const dims = args[2] ?? [data.length];
@@ -88,7 +94,9 @@ export class Tensor<T extends TensorType = TensorType> {
   /** Reads pixels as onnxruntime-web does. `imageToTensor` has more options. */
   static async fromImage(image: ImageSource, options: FromImageOptions = {}): Promise<Tensor> {
     const { data, dims } = await readImage(image, options);
-    return options.dataType === 'uint8' ? new Tensor('uint8', Uint8ClampedArray.from(data), dims) : new Tensor('float32', data, dims);
+    return options.dataType === 'uint8'
+      ? new Tensor('uint8', Uint8ClampedArray.from(data), dims)
+      : new Tensor('float32', data, dims);
   }
 
   get data(): TensorData<T> {

@@ -18,7 +18,8 @@ TEST_CASE("globs match whole names") {
 }
 
 TEST_CASE("the nearest names are suggested first") {
-  CHECK(suggest("conv_1", {"pool1", "conv1", "output", "conv_12", "x"}) == ". Did you mean 'conv1' or 'conv_12' or 'pool1'?");
+  CHECK(suggest("conv_1", {"pool1", "conv1", "output", "conv_12", "x"}) ==
+        ". Did you mean 'conv1' or 'conv_12' or 'pool1'?");
   CHECK(suggest("x", {}).empty());
 }
 
@@ -40,7 +41,9 @@ TEST_CASE("blocks of the arena never overlap, and gaps are used again") {
     const uint64_t offset = layout.reserve(size);
     REQUIRE(offset % kAlignment == 0);
     REQUIRE(offset + size <= layout.size());
-    REQUIRE(std::ranges::all_of(live, [&](const auto& other) { return offset + size <= other.first || other.first + other.second <= offset; }));
+    REQUIRE(std::ranges::all_of(live, [&](const auto& other) {
+      return offset + size <= other.first || other.first + other.second <= offset;
+    }));
     live.emplace_back(offset, size);
   }
   CHECK(layout.size() < 16 * 1000);

@@ -13,7 +13,8 @@ double rounded(double x, Rounding rounding) {
   return rounding == Rounding::kUp ? std::floor(x + 0.5) : std::round(x);
 }
 
-std::vector<double> quantized(const std::vector<float>& reals, const Encoding& to, Rounding rounding = Rounding::kEven) {
+std::vector<double> quantized(const std::vector<float>& reals, const Encoding& to,
+                              Rounding rounding = Rounding::kEven) {
   const Tensor source = Tensor::of<float>({std::ssize(reals)}, reals);
   const Tensor codes = Tensor::allocate(to.dtype, source.shape);
   convert(source, {}, codes, QType::of(to), rounding);
@@ -27,7 +28,9 @@ Encoding random_encoding(Random& random) {
 }
 
 double requantized(double code, const Encoding& from, const Encoding& to, Rounding rounding) {
-  return saturated(rounded((code - from.zero_point) * from.scale / to.scale, rounding) + to.zero_point, to.dtype);
+  return saturated(
+      rounded((code - from.zero_point) * from.scale / to.scale, rounding) + to.zero_point,
+      to.dtype);
 }
 
 }  // namespace
@@ -36,9 +39,12 @@ TEST_CASE("ties follow the rounding mode, before the zero point is added") {
   const std::vector<float> ties = {0.5, 1.5, 2.5, -0.5, -1.5};
   CHECK(quantized(ties, {DType::kInt8, 1, 0}) == std::vector<double>{0, 2, 2, 0, -2});
   CHECK(quantized(ties, {DType::kInt8, 1, 1}) == std::vector<double>{1, 3, 3, 1, -1});
-  CHECK(quantized(ties, {DType::kInt8, 1, 0}, Rounding::kUp) == std::vector<double>{1, 2, 3, 0, -1});
-  CHECK(quantized(ties, {DType::kInt8, 1, 0}, Rounding::kAway) == std::vector<double>{1, 2, 3, -1, -2});
-  CHECK(quantized({0.49999997F, -0.49999997F}, {DType::kInt8, 1, 0}, Rounding::kAway) == std::vector<double>{0, 0});
+  CHECK(quantized(ties, {DType::kInt8, 1, 0}, Rounding::kUp) ==
+        std::vector<double>{1, 2, 3, 0, -1});
+  CHECK(quantized(ties, {DType::kInt8, 1, 0}, Rounding::kAway) ==
+        std::vector<double>{1, 2, 3, -1, -2});
+  CHECK(quantized({0.49999997F, -0.49999997F}, {DType::kInt8, 1, 0}, Rounding::kAway) ==
+        std::vector<double>{0, 0});
 }
 
 TEST_CASE("huge values saturate") {
@@ -46,7 +52,8 @@ TEST_CASE("huge values saturate") {
     for (const Rounding rounding : {Rounding::kEven, Rounding::kUp, Rounding::kAway}) {
       const double lowest = lowest_code(dtype);
       const double highest = highest_code(dtype);
-      CHECK(quantized({1e30F, -1e30F, INFINITY, -INFINITY, 5e6F}, {dtype, 1, 0}, rounding) == std::vector{highest, lowest, highest, lowest, highest});
+      CHECK(quantized({1e30F, -1e30F, INFINITY, -INFINITY, 5e6F}, {dtype, 1, 0}, rounding) ==
+            std::vector{highest, lowest, highest, lowest, highest});
     }
   }
 }
@@ -78,7 +85,8 @@ TEST_CASE("a part of a concatenation is converted into its place") {
     const Tensor whole = random.tensor(to.dtype, {rows, width + 5});
     std::vector<double> expected = numbers(whole);
     for (int64_t at = 0; at < rows * width; ++at) {
-      expected[at / width * (width + 5) + 2 + at % width] = requantized(part.number(at), from, to, Rounding::kAway);
+      expected[at / width * (width + 5) + 2 + at % width] =
+          requantized(part.number(at), from, to, Rounding::kAway);
     }
     concatenate_part(part, from, whole, to, 1, 2, Rounding::kAway);
     REQUIRE(numbers(whole) == expected);

@@ -4,8 +4,10 @@ namespace quant8::test {
 
 std::vector<const Microkernel*> integer_microkernels() {
   using microkernel::ByteDot, microkernel::make;
-  static constexpr Microkernel kUnsigned = make<ByteDot<emulated_dot<uint8_t, false>>>("emulated x86 VNNI", DType::kUint8);
-  static constexpr Microkernel kSigned = make<ByteDot<emulated_dot<int8_t, false>>>("emulated Arm", DType::kInt8);
+  static constexpr Microkernel kUnsigned =
+      make<ByteDot<emulated_dot<uint8_t, false>>>("emulated x86 VNNI", DType::kUint8);
+  static constexpr Microkernel kSigned =
+      make<ByteDot<emulated_dot<int8_t, false>>>("emulated Arm", DType::kInt8);
   return {&widening_microkernel(), &kUnsigned, &kSigned, &integer_microkernel()};
 }
 

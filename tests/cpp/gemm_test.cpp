@@ -22,12 +22,16 @@ struct Problem {
   double sum(size_t row, size_t column) const {
     double total = 0;
     for (size_t tap = 0; tap < window.taps(); ++tap) {
-      const size_t y = row / window.x.output * window.y.stride + tap / window.x.taps * window.y.dilation - window.y.pad_before;
-      const size_t x = row % window.x.output * window.x.stride + tap % window.x.taps * window.x.dilation - window.x.pad_before;
+      const size_t y = row / window.x.output * window.y.stride +
+                       tap / window.x.taps * window.y.dilation - window.y.pad_before;
+      const size_t x = row % window.x.output * window.x.stride +
+                       tap % window.x.taps * window.x.dilation - window.x.pad_before;
       if (y >= window.y.input || x >= window.x.input) continue;
       for (size_t channel = 0; channel < window.channels; ++channel) {
-        total += (image.number((y * window.x.input + x) * window.pixel_stride + channel) - left.at(row).zero_point) *
-                 (filters.number((column * window.channels + channel) * window.taps() + tap) - right.at(column).zero_point);
+        total += (image.number((y * window.x.input + x) * window.pixel_stride + channel) -
+                  left.at(row).zero_point) *
+                 (filters.number((column * window.channels + channel) * window.taps() + tap) -
+                  right.at(column).zero_point);
       }
     }
     return total;
@@ -51,7 +55,8 @@ struct Problem {
     Scratch scratch;
     gemm({image.data, image.dtype, window, Affine::of(left)}, packed, output, scratch);
     // The zeros that follow a tensor show a write past its end.
-    REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack, [](std::byte x) { return x == std::byte{0}; }));
+    REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack,
+                        [](std::byte x) { return x == std::byte{0}; }));
     return result;
   }
 
@@ -59,7 +64,8 @@ struct Problem {
     std::vector<double> expected(rows() * columns);
     for (size_t i = 0; i < expected.size(); ++i) expected[i] = sum(i / columns, i % columns);
     for (const Microkernel* kernel : integer_microkernels()) {
-      CAPTURE(name_of(*kernel), rows(), window.channels, columns, name_of(left.dtype), name_of(right.dtype));
+      CAPTURE(name_of(*kernel), rows(), window.channels, columns, name_of(left.dtype),
+              name_of(right.dtype));
       REQUIRE(numbers(run(*kernel, {.dtype = DType::kInt32})) == expected);
     }
   }
@@ -77,9 +83,11 @@ QType random_qtype(Random& random, DType dtype, size_t count) {
   return qtype;
 }
 
-Problem random_problem(Random& random, const Window& window, size_t columns, DType left, DType right) {
+Problem random_problem(Random& random, const Window& window, size_t columns, DType left,
+                       DType right) {
   const auto elements = [](size_t count) { return Shape{static_cast<int64_t>(count)}; };
-  const bool is_matrix = window.taps() == 1 && window.x.input == 1 && window.y.input == window.y.output && window.y.stride == 1;
+  const bool is_matrix = window.taps() == 1 && window.x.input == 1 &&
+                         window.y.input == window.y.output && window.y.stride == 1;
   return {window,
           columns,
           random.tensor(left, elements(window.y.input * window.x.input * window.pixel_stride)),
@@ -89,7 +97,11 @@ Problem random_problem(Random& random, const Window& window, size_t columns, DTy
 }
 
 WindowAxis random_axis(Random& random) {
-  WindowAxis axis = {.taps = 1 + random.index(3), .stride = 1 + random.index(3), .dilation = 1 + random.index(2), .pad_before = random.index(3), .pad_after = random.index(3)};
+  WindowAxis axis = {.taps = 1 + random.index(3),
+                     .stride = 1 + random.index(3),
+                     .dilation = 1 + random.index(2),
+                     .pad_before = random.index(3),
+                     .pad_after = random.index(3)};
   axis.input = axis.span(1) + random.index(7);
   axis.output = (axis.pad_before + axis.input + axis.pad_after - axis.span(1)) / axis.stride + 1;
   return axis;
@@ -97,7 +109,8 @@ WindowAxis random_axis(Random& random) {
 
 Window random_window(Random& random) {
   const size_t channels = 1 + random.index(9);
-  if (random.one_in(2)) return Window::of_matrix(1 + random.index(11), channels * (1 + random.index(4)));
+  if (random.one_in(2))
+    return Window::of_matrix(1 + random.index(11), channels * (1 + random.index(4)));
   return {random_axis(random), random_axis(random), channels, channels * (1 + random.index(2))};
 }
 
@@ -105,31 +118,43 @@ DType random_byte_dtype(Random& random) { return random.pick({DType::kUint8, DTy
 
 // The result must be the real one, rounded, to within the error of float arithmetic.
 void check_finish(Random& random, const Problem& problem, const Microkernel& kernel) {
-  const DType dtype = random.pick({DType::kFloat32, DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16});
+  const DType dtype =
+      random.pick({DType::kFloat32, DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16});
   QType qtype = random_qtype(random, dtype, problem.rows());
   for (float& scale : qtype.scales) scale *= dtype == DType::kFloat32 ? 1 : 8;
   std::vector<int32_t> bias(random.pick<size_t>({0, 1, problem.columns}));
   std::vector<int32_t> row_bias(random.pick<size_t>({0, 1, problem.rows()}));
   std::vector<float> real_bias(random.pick<size_t>({0, 1, problem.columns}));
   const int largest_bias = is_integer(kernel) ? 20000 : 2;
-  for (auto* list : {&bias, &row_bias}) std::ranges::generate(*list, [&] { return random.integer(-largest_bias, largest_bias); });
+  for (auto* list : {&bias, &row_bias})
+    std::ranges::generate(*list, [&] { return random.integer(-largest_bias, largest_bias); });
   std::ranges::generate(real_bias, [&] { return random.real(-1, 1); });
-  const GemmOutput output = {.dtype = dtype, .affine = Affine::of(qtype), .bias = {bias}, .row_bias = {row_bias}, .real_bias = {real_bias},
-                             .alpha = random.pick({1.0F, -0.5F}), .clamp = random.one_in(2) ? Clamp{} : Clamp{1, 100}};
+  const GemmOutput output = {.dtype = dtype,
+                             .affine = Affine::of(qtype),
+                             .bias = {bias},
+                             .row_bias = {row_bias},
+                             .real_bias = {real_bias},
+                             .alpha = random.pick({1.0F, -0.5F}),
+                             .clamp = random.one_in(2) ? Clamp{} : Clamp{1, 100}};
   const Tensor result = problem.run(kernel, output);
 
   for (size_t i = 0; i < result.size(); ++i) {
     const size_t row = i / problem.columns;
     const size_t column = i % problem.columns;
-    const double unit = double{problem.left.at(row).scale} * problem.right.at(column).scale * output.alpha;
-    const double sum = problem.sum(row, column) + output.bias.at(column, 0) + output.row_bias.at(row, 0);
+    const double unit =
+        double{problem.left.at(row).scale} * problem.right.at(column).scale * output.alpha;
+    const double sum =
+        problem.sum(row, column) + output.bias.at(column, 0) + output.row_bias.at(row, 0);
     const double real = sum * unit + output.real_bias.at(column, 0);
     const Encoding encoding = qtype.at(row);
-    double expected = std::clamp(real / encoding.scale + encoding.zero_point, output.clamp.lowest, output.clamp.highest);
+    double expected = std::clamp(real / encoding.scale + encoding.zero_point, output.clamp.lowest,
+                                 output.clamp.highest);
     if (dtype != DType::kFloat32) expected = saturated(expected, dtype);
-    const double tolerance = (dtype == DType::kFloat32 ? 0 : 0.5) + (std::abs(real) + 4) * 2e-6 / encoding.scale;
+    const double tolerance =
+        (dtype == DType::kFloat32 ? 0 : 0.5) + (std::abs(real) + 4) * 2e-6 / encoding.scale;
     if (std::abs(result.number(i) - expected) <= tolerance) continue;
-    FAIL(name_of(kernel) << " wrote " << result.number(i) << " for " << expected << " as " << name_of(dtype));
+    FAIL(name_of(kernel) << " wrote " << result.number(i) << " for " << expected << " as "
+                         << name_of(dtype));
   }
   SUCCEED();
 }
@@ -143,7 +168,8 @@ TEST_CASE("accumulators are exact below, at and above each tile size") {
       for (const size_t columns : {1, 7, 8, 9, 15, 16, 17}) {
         for (const DType left : {DType::kUint8, DType::kInt8}) {
           for (const DType right : {DType::kUint8, DType::kInt8}) {
-            random_problem(random, Window::of_matrix(rows, depth), columns, left, right).check_accumulators();
+            random_problem(random, Window::of_matrix(rows, depth), columns, left, right)
+                .check_accumulators();
           }
         }
       }
@@ -153,8 +179,10 @@ TEST_CASE("accumulators are exact below, at and above each tile size") {
 
 TEST_CASE("accumulators are exact across bands of rows and blocks of weights") {
   Random random(2);
-  random_problem(random, Window::of_matrix(5, 4200), 83, DType::kUint8, DType::kInt8).check_accumulators();
-  random_problem(random, Window::of_matrix(210, 1100), 3, DType::kInt8, DType::kUint8).check_accumulators();
+  random_problem(random, Window::of_matrix(5, 4200), 83, DType::kUint8, DType::kInt8)
+      .check_accumulators();
+  random_problem(random, Window::of_matrix(210, 1100), 3, DType::kInt8, DType::kUint8)
+      .check_accumulators();
   const WindowAxis axis = {.input = 45, .output = 45, .taps = 3, .pad_before = 1, .pad_after = 1};
   random_problem(random, {axis, axis, 60, 60}, 1, DType::kUint8, DType::kInt8).check_accumulators();
 }
@@ -162,22 +190,34 @@ TEST_CASE("accumulators are exact across bands of rows and blocks of weights") {
 TEST_CASE("accumulators are exact through padded, strided, dilated and grouped windows") {
   Random random(3);
   for (int i = 0; i < 300; ++i) {
-    random_problem(random, random_window(random), 1 + random.index(18), random_byte_dtype(random), random_byte_dtype(random)).check_accumulators();
+    random_problem(random, random_window(random), 1 + random.index(18), random_byte_dtype(random),
+                   random_byte_dtype(random))
+        .check_accumulators();
   }
 }
 
 TEST_CASE("pairs of products don't saturate at 16 bits") {
-  const Problem problem = {Window::of_matrix(1, 3), 1, Tensor::of<uint8_t>({3}, std::array<uint8_t, 3>{210, 198, 234}),
-                           Tensor::of<int8_t>({3}, std::array<int8_t, 3>{-81, -80, 127}), {DType::kUint8}, {DType::kInt8}};
-  for (const Microkernel* kernel : integer_microkernels()) CHECK(problem.run(*kernel, {.dtype = DType::kInt32}).number(0) == -3132);
+  const Problem problem = {Window::of_matrix(1, 3),
+                           1,
+                           Tensor::of<uint8_t>({3}, std::array<uint8_t, 3>{210, 198, 234}),
+                           Tensor::of<int8_t>({3}, std::array<int8_t, 3>{-81, -80, 127}),
+                           {DType::kUint8},
+                           {DType::kInt8}};
+  for (const Microkernel* kernel : integer_microkernels())
+    CHECK(problem.run(*kernel, {.dtype = DType::kInt32}).number(0) == -3132);
 }
 
 TEST_CASE("the finish stage scales, adds biases, clamps and rounds, for 8 and 16 bits") {
   Random random(4);
   for (const Microkernel* kernel : integer_microkernels()) {
     for (int i = 0; i < 300; ++i) {
-      const auto dtype = [&] { return random.one_in(2) ? random_byte_dtype(random) : kCodeDTypes[random.index(4)]; };
-      check_finish(random, random_problem(random, random_window(random), 1 + random.index(18), dtype(), dtype()), *kernel);
+      const auto dtype = [&] {
+        return random.one_in(2) ? random_byte_dtype(random) : kCodeDTypes[random.index(4)];
+      };
+      check_finish(
+          random,
+          random_problem(random, random_window(random), 1 + random.index(18), dtype(), dtype()),
+          *kernel);
     }
   }
 }
@@ -186,16 +226,25 @@ TEST_CASE("the float microkernels take floats and codes") {
   Random random(5);
   for (const Microkernel* kernel : {&plain_float_microkernel(), &float_microkernel()}) {
     for (int i = 0; i < 300; ++i) {
-      const auto dtype = [&] { return random.pick({DType::kFloat32, DType::kFloat32, DType::kInt8}); };
-      check_finish(random, random_problem(random, random_window(random), 1 + random.index(18), dtype(), dtype()), *kernel);
+      const auto dtype = [&] {
+        return random.pick({DType::kFloat32, DType::kFloat32, DType::kInt8});
+      };
+      check_finish(
+          random,
+          random_problem(random, random_window(random), 1 + random.index(18), dtype(), dtype()),
+          *kernel);
     }
   }
 }
 
 TEST_CASE("sums of 16-bit codes that are far past 32 bits are right") {
   constexpr int64_t kDepth = 5000;
-  const Problem problem = {Window::of_matrix(1, kDepth), 1, Tensor::of<uint16_t>({kDepth}, std::vector<uint16_t>(kDepth, 65535)),
-                           Tensor::of<int16_t>({kDepth}, std::vector<int16_t>(kDepth, -32768)), {DType::kUint16}, {DType::kInt16}};
+  const Problem problem = {Window::of_matrix(1, kDepth),
+                           1,
+                           Tensor::of<uint16_t>({kDepth}, std::vector<uint16_t>(kDepth, 65535)),
+                           Tensor::of<int16_t>({kDepth}, std::vector<int16_t>(kDepth, -32768)),
+                           {DType::kUint16},
+                           {DType::kInt16}};
   for (const Microkernel* kernel : integer_microkernels()) {
     CHECK(problem.run(*kernel, {}).number(0) == static_cast<float>(65535.0 * -32768 * kDepth));
   }
@@ -205,7 +254,8 @@ TEST_CASE("a product too deep for 32-bit sums is packed for floats") {
   const auto kernel_for = [](size_t depth) {
     const std::vector<int8_t> weights(depth, -128);
     PackedMatrix packed;
-    pack_for(DType::kUint8, RightOperand::of_matrix(weights.data(), DType::kInt8, depth, 1, false), packed);
+    pack_for(DType::kUint8, RightOperand::of_matrix(weights.data(), DType::kInt8, depth, 1, false),
+             packed);
     return packed.kernel;
   };
   // 255 * 128 * 65794 is the first past 2^31.

@@ -16,10 +16,14 @@ std::string small_network() {
   Value* image = graph.add_value("image", DType::kFloat32, Shape{1, 4, 6, 6});
   graph.inputs.push_back({.name = "image", .value = image, .shape = image->shape});
   const auto add = [&](const char* op, std::vector<Port> inputs) -> Node& {
-    return graph.add_node(nullptr, op, std::move(inputs), {{graph.add_value(text(op, graph.nodes().size()))}});
+    return graph.add_node(nullptr, op, std::move(inputs),
+                          {{graph.add_value(text(op, graph.nodes().size()))}});
   };
   const auto conv = [&](Value* input, int64_t channels) {
-    return add("Conv", {{input}, {graph.add_constant("weights", random.tensor(DType::kFloat32, {4, channels, 1, 1}))}}).output();
+    return add("Conv", {{input},
+                        {graph.add_constant("weights",
+                                            random.tensor(DType::kFloat32, {4, channels, 1, 1}))}})
+        .output();
   };
   Value* sum = add("Add", {{add("Relu", {{conv(image, 4)}}).output()}, {image}}).output();
   Node& split = add("Split", {{sum}});
@@ -42,11 +46,13 @@ std::string quantized(const std::string& model, const std::map<std::string, Forc
 
 TEST_CASE("every pass leaves a graph that the verifier accepts") {
   const std::string model = small_network();
-  const std::map<std::string, Force> conflicts = {{"right", {DType::kInt16}}, {"Conv4", {DType::kInt8}}, {"Add2", {DType::kFloat32}}};
+  const std::map<std::string, Force> conflicts = {
+      {"right", {DType::kInt16}}, {"Conv4", {DType::kInt8}}, {"Add2", {DType::kFloat32}}};
   for (const std::string& bytes : {model, quantized(model, {}), quantized(model, conflicts)}) {
     Graph graph = onnx::read_model(bytes);
     const auto propagate_layouts = +[](Graph& target) { assign_layouts(target, true); };
-    for (const auto pass : {check_and_upgrade, fold_constants, fuse_clamps, lower_to_codes, fold_constants, fuse_clamps, propagate_layouts, fold_constants}) {
+    for (const auto pass : {check_and_upgrade, fold_constants, fuse_clamps, lower_to_codes,
+                            fold_constants, fuse_clamps, propagate_layouts, fold_constants}) {
       pass(graph);
       REQUIRE_NOTHROW(verify(graph));
     }

@@ -14,10 +14,16 @@ class Random {
   explicit Random(uint32_t seed) : engine_(seed) {}
 
   // Both ends are included.
-  int integer(int lowest, int highest) { return std::uniform_int_distribution(lowest, highest)(engine_); }
-  size_t index(size_t count) { return static_cast<size_t>(integer(0, static_cast<int>(count) - 1)); }
+  int integer(int lowest, int highest) {
+    return std::uniform_int_distribution(lowest, highest)(engine_);
+  }
+  size_t index(size_t count) {
+    return static_cast<size_t>(integer(0, static_cast<int>(count) - 1));
+  }
   bool one_in(int count) { return integer(1, count) == 1; }
-  float real(float lowest, float highest) { return std::uniform_real_distribution(lowest, highest)(engine_); }
+  float real(float lowest, float highest) {
+    return std::uniform_real_distribution(lowest, highest)(engine_);
+  }
 
   template <class T>
   T pick(std::initializer_list<T> choices) {
@@ -38,7 +44,8 @@ class Random {
   Tensor tensor(DType dtype, const Shape& shape) {
     const Tensor result = Tensor::allocate(dtype, shape);
     visit_dtype(dtype, [&]<class T>(T) {
-      for (T& x : result.values<T>()) x = dtype == DType::kFloat32 ? static_cast<T>(real(-1, 1)) : static_cast<T>(code(dtype));
+      for (T& x : result.values<T>())
+        x = dtype == DType::kFloat32 ? static_cast<T>(real(-1, 1)) : static_cast<T>(code(dtype));
     });
     return result;
   }
@@ -53,8 +60,11 @@ inline std::vector<double> numbers(const Tensor& tensor) {
   return result;
 }
 
-inline double saturated(double code, DType dtype) { return std::clamp<double>(code, lowest_code(dtype), highest_code(dtype)); }
+inline double saturated(double code, DType dtype) {
+  return std::clamp<double>(code, lowest_code(dtype), highest_code(dtype));
+}
 
-inline constexpr std::array kCodeDTypes = {DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16};
+inline constexpr std::array kCodeDTypes = {DType::kUint8, DType::kInt8, DType::kUint16,
+                                           DType::kInt16};
 
 }  // namespace quant8::test

@@ -13,7 +13,10 @@ const withoutQ = ({ q, ...qtype }) => qtype;
 function summary({ qtypes, conversions }) {
   const real = conversions.filter(({ from, to }) => !isDeepStrictEqual(from, to));
   const lines = real.map(({ tensor, from, to }) => JSON.stringify([tensor, withoutQ(from), withoutQ(to)]));
-  return { qtypes: Object.fromEntries(Object.entries(qtypes).map(([name, qtype]) => [name, withoutQ(qtype)])), conversions: [...new Set(lines)].sort() };
+  return {
+    qtypes: Object.fromEntries(Object.entries(qtypes).map(([name, qtype]) => [name, withoutQ(qtype)])),
+    conversions: [...new Set(lines)].sort(),
+  };
 }
 
 test('the resolver finds an answer that a brute-force search ranks best, in any order', async () => {
@@ -22,14 +25,26 @@ test('the resolver finds an answer that a brute-force search ranks best, in any 
     const random = new Random(seed);
     const problem = randomProblem(random, random.integer(1, 4));
     const resolve = (nodes, force) =>
-      resolveQTypes(encodeModel({ ...graphOf(problem), nodes }), { ranges: problem.ranges, scheme: problem.scheme, force: Object.fromEntries(force) });
+      resolveQTypes(encodeModel({ ...graphOf(problem), nodes }), {
+        ranges: problem.ranges,
+        scheme: problem.scheme,
+        force: Object.fromEntries(force),
+      });
     const result = await resolve(problem.nodes, Object.entries(problem.force));
     const answers = bruteForce(problem).map(summary);
     if (!answers.some((answer) => isDeepStrictEqual(answer, summary(result)))) {
-      assert.deepEqual(summary(result), answers[0], `seed ${seed}: ${JSON.stringify({ problem, ours: summary(result), best: answers[0] })}`);
+      assert.deepEqual(
+        summary(result),
+        answers[0],
+        `seed ${seed}: ${JSON.stringify({ problem, ours: summary(result), best: answers[0] })}`,
+      );
     }
     for (const { reason } of result.conversions) assert.match(reason, /^'\w+' is forced/, `seed ${seed}`);
-    assert.deepEqual(await resolve(random.shuffled(problem.nodes), random.shuffled(Object.entries(problem.force))), result, `seed ${seed}`);
+    assert.deepEqual(
+      await resolve(random.shuffled(problem.nodes), random.shuffled(Object.entries(problem.force))),
+      result,
+      `seed ${seed}`,
+    );
     withConversions += Math.sign(result.conversions.length);
   }
   assert.ok(withConversions > 150, `only ${withConversions} cases had a conflict`);
@@ -38,7 +53,11 @@ test('the resolver finds an answer that a brute-force search ranks best, in any 
 test('the search proves its answer for 16 nodes', async () => {
   for (let seed = 0; seed < Number(process.env.QUANT8_CASES ?? 400) / 10; seed++) {
     const problem = randomProblem(new Random(seed), 16);
-    const { warnings } = await resolveQTypes(encodeModel(graphOf(problem)), { ranges: problem.ranges, scheme: problem.scheme, force: problem.force });
+    const { warnings } = await resolveQTypes(encodeModel(graphOf(problem)), {
+      ranges: problem.ranges,
+      scheme: problem.scheme,
+      force: problem.force,
+    });
     assert.ok(warnings.every(({ code }) => code !== 'SEARCH_LIMIT'));
   }
 });

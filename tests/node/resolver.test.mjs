@@ -15,7 +15,10 @@ const summaries = (warnings) => warnings.map(({ code, tensor }) => `${code} ${te
 workedCases.forEach(({ nodes, qtypes = {}, converted = [], named = [], warnings = [], ...options }, i) => {
   test(`worked case ${i + 1}`, async () => {
     const result = await resolve(nodes, options);
-    assert.deepEqual(result.conversions.map(({ tensor }) => tensor), converted);
+    assert.deepEqual(
+      result.conversions.map(({ tensor }) => tensor),
+      converted,
+    );
     for (const [name, qtype] of Object.entries(qtypes)) assert.deepEqual(result.qtypes[name], stored(qtype), name);
     for (const [name, force] of Object.entries(options.force)) {
       assert.deepEqual(result.qtypes[name], { ...result.qtypes[name], ...stored(force) }, name);
@@ -51,11 +54,18 @@ test('a strict conflict names the tensors, the field and the nodes between them'
 test('a name beats a glob field by field, and float32 beats it entirely', async () => {
   const nodes = [node('Relu', 'h1', 'h2'), node('Relu', 'h2', 'h3')];
   const { qtypes } = await resolve(nodes, { force: { 'h?': W, h2: { scale: 0.002 }, h3: 'float32' } });
-  assert.deepEqual([qtypes.h1, qtypes.h2, qtypes.h3], [stored(W), stored({ ...W, scale: 0.002 }), { dtype: 'float32' }]);
+  assert.deepEqual(
+    [qtypes.h1, qtypes.h2, qtypes.h3],
+    [stored(W), stored({ ...W, scale: 0.002 }), { dtype: 'float32' }],
+  );
 });
 
 test('a constant beside a pass-through node widens its range at no cost', async () => {
-  const constants = { table: floats([30, -Infinity, 0, 0, 0, 0], [1, 6]), pads: int64s([1, 1, 1, 1]), fill: scalar('float32', -41) };
+  const constants = {
+    table: floats([30, -Infinity, 0, 0, 0, 0], [1, 6]),
+    pads: int64s([1, 1, 1, 1]),
+    fill: scalar('float32', -41),
+  };
   const joined = await resolve([concat('x table', 'y')], { constants });
   const padded = await resolve([node('Pad', 'x pads fill', 'y')], { constants });
   assert.deepEqual(joined.qtypes.x, stored({ dtype: 'uint8', scale: 40 / 255, zeroPoint: 64 }));
@@ -65,7 +75,8 @@ test('a constant beside a pass-through node widens its range at no cost', async 
 });
 
 test('free fields are filled as documented', async () => {
-  const filled = async (force, range, scheme) => (await resolve([reshape('x', 'y')], { force: { x: force }, ranges: { x: range }, scheme })).qtypes.y;
+  const filled = async (force, range, scheme) =>
+    (await resolve([reshape('x', 'y')], { force: { x: force }, ranges: { x: range }, scheme })).qtypes.y;
   assert.deepEqual(await filled({}, [0, 0]), { dtype: 'uint8', scale: 1, zeroPoint: 0 });
   assert.deepEqual(await filled({}, [5, 51]), stored({ dtype: 'uint8', scale: 0.2, zeroPoint: 0 }));
   assert.deepEqual(await filled({ zeroPoint: 0 }, [-64, 1]), { dtype: 'int8', scale: 0.5, zeroPoint: 0 });
@@ -85,18 +96,21 @@ test('scores beside boxes in one Concat get a warning that names it', async () =
 });
 
 test('a force that leaves under 16 codes gets a warning', async () => {
-  const warnings = async (scale) => summaries((await resolve([node('Relu', 'x', 'y')], { ranges: { y: [0, 15] }, force: { y: { scale } } })).warnings);
+  const warnings = async (scale) =>
+    summaries((await resolve([node('Relu', 'x', 'y')], { ranges: { y: [0, 15] }, force: { y: { scale } } })).warnings);
   assert.deepEqual(await warnings(1), []);
   assert.deepEqual(await warnings(1.1), ['COARSE y']);
 });
 
 test('a bad force or range is refused with its cause', async () => {
-  const refused = (options, ...parts) => assertFails(resolve([reshape('features', 'flat')], options), 'INVALID_OPTION', ...parts);
+  const refused = (options, ...parts) =>
+    assertFails(resolve([reshape('features', 'flat')], options), 'INVALID_OPTION', ...parts);
   await refused({ force: { feature: A } }, "'feature' matches no tensor", "Did you mean 'features'");
   await refused({ force: { 'head/*': A } }, "'head/*' matches no tensor");
   await refused({ force: { 'fl*': A, '*lat': B } }, "'fl*'", "'*lat'", 'scale');
   await refused({ force: { shape: A } }, "'shape'", 'shapes');
-  for (const scale of [0, -1, Infinity, Number.NaN]) await refused({ force: { flat: { scale } } }, 'finite and positive');
+  for (const scale of [0, -1, Infinity, Number.NaN])
+    await refused({ force: { flat: { scale } } }, 'finite and positive');
   await refused({ force: { flat: { scale: 1e-60 } } }, 'float32');
   await refused({ force: { flat: { dtype: 'int8', zeroPoint: 128 } } }, 'outside int8');
   await refused({ force: { flat: { zeroPoint: 300 } } }, '16-bit');
@@ -112,7 +126,11 @@ test('a bad force or range is refused with its cause', async () => {
   await refused({ ranges: { flot: [0, 1] } }, "Did you mean 'flat'");
   await refused({ exclude: ['Reshape_flot'] }, "Did you mean 'Reshape_flat'");
   await refused({ io: { flat: 'quantized' } }, 'not an input or output');
-  await assertFails(resolveQTypes(between([reshape('x', 'y')]).model, { ranges: { x: [0, 1] } }), 'INVALID_OPTION', "'in_x' has no range");
+  await assertFails(
+    resolveQTypes(between([reshape('x', 'y')]).model, { ranges: { x: [0, 1] } }),
+    'INVALID_OPTION',
+    "'in_x' has no range",
+  );
 });
 
 test('a long chain needs one conversion between each pair of unequal forces', async () => {
@@ -127,9 +145,14 @@ test('a long chain needs one conversion between each pair of unequal forces', as
 
 test('a search that is cut short says so, and every force still holds', async () => {
   const count = 400;
-  const nodes = Array.from({ length: count }, (_, i) => concat(`x${i} x${(i * 7 + 1) % count} x${(i * 13 + 5) % count}`, `y${i}`));
+  const nodes = Array.from({ length: count }, (_, i) =>
+    concat(`x${i} x${(i * 7 + 1) % count} x${(i * 13 + 5) % count}`, `y${i}`),
+  );
   const force = Object.fromEntries(nodes.map((_, i) => [`y${i}`, { ...A, scale: [0.1, 0.2, 0.4][i % 3] }]));
   const { qtypes, warnings } = await resolve(nodes, { force });
-  assert.deepEqual(warnings.map(({ code }) => code), ['SEARCH_LIMIT']);
+  assert.deepEqual(
+    warnings.map(({ code }) => code),
+    ['SEARCH_LIMIT'],
+  );
   for (const [name, qtype] of Object.entries(force)) assert.deepEqual(qtypes[name], stored(qtype));
 });

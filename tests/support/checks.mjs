@@ -4,17 +4,23 @@ import { encodeModel } from './onnx.ts';
 
 /** Asserts a Quant8Error with this code, whose message has each of the strings or patterns. */
 export async function assertFails(action, code, ...parts) {
-  await assert.rejects(async () => (typeof action === 'function' ? action() : action), (error) => {
-    assert.ok(error instanceof Quant8Error, error);
-    assert.equal(error.code, code, error.message);
-    for (const part of parts) assert.ok(part.test?.(error.message) ?? error.message.includes(part), `${part} in: ${error.message}`);
-    return true;
-  });
+  await assert.rejects(
+    async () => (typeof action === 'function' ? action() : action),
+    (error) => {
+      assert.ok(error instanceof Quant8Error, error);
+      assert.equal(error.code, code, error.message);
+      for (const part of parts)
+        assert.ok(part.test?.(error.message) ?? error.message.includes(part), `${part} in: ${error.message}`);
+      return true;
+    },
+  );
 }
 
 export function assertClose(actual, expected, tolerance, what = 'values') {
   assert.equal(actual.length, expected.length, `${what}: length`);
-  const wrong = Array.from(expected).findIndex((x, i) => !(Object.is(x, actual[i]) || Math.abs(Number(x) - Number(actual[i])) <= tolerance));
+  const wrong = Array.from(expected).findIndex(
+    (x, i) => !(Object.is(x, actual[i]) || Math.abs(Number(x) - Number(actual[i])) <= tolerance),
+  );
   assert.equal(wrong, -1, `${what}: element ${wrong} is ${actual[wrong]}, not ${expected[wrong]}`);
 }
 

@@ -37,7 +37,11 @@ export class Random {
 
   codes(type: keyof typeof codeLimits, dims: number[]): Tensor {
     const [lowest, highest] = codeLimits[type];
-    return new Tensor(type, Array.from({ length: sizeOf(dims) }, () => this.integer(lowest, highest)), dims);
+    return new Tensor(
+      type,
+      Array.from({ length: sizeOf(dims) }, () => this.integer(lowest, highest)),
+      dims,
+    );
   }
 }
 

@@ -93,15 +93,28 @@ function encodeInfo([name, declared]: [string, Declaration]) {
   return { name, type: { tensor: { type: typeNumbers[type], shape } } };
 }
 
-export function encodeModel({ nodes, inputs, outputs, constants = {}, opset = 21, typed, metadata }: Graph): Uint8Array {
+export function encodeModel({
+  nodes,
+  inputs,
+  outputs,
+  constants = {},
+  opset = 21,
+  typed,
+  metadata,
+}: Graph): Uint8Array {
   const graph = {
     name: 'test',
-    nodes: nodes.map((entry) => ({ ...entry, attributes: Object.entries(entry.attributes ?? {}).map(encodeAttribute) })),
+    nodes: nodes.map((entry) => ({
+      ...entry,
+      attributes: Object.entries(entry.attributes ?? {}).map(encodeAttribute),
+    })),
     initializers: Object.entries(constants).map(([name, tensor]) => encodeData(name, tensor, typed)),
     inputs: Object.entries(inputs).map(encodeInfo),
     outputs: Object.entries(outputs).map(encodeInfo),
   };
-  return Model.encode(Model.fromObject({ irVersion: 10, graph, metadata, opsets: [{ domain: '', version: opset }] })).finish();
+  return Model.encode(
+    Model.fromObject({ irVersion: 10, graph, metadata, opsets: [{ domain: '', version: opset }] }),
+  ).finish();
 }
 
 interface DecodedData {
@@ -127,6 +140,8 @@ export function decodeTensor(bytes: Uint8Array): Tensor {
 
 export function decodeModel(bytes: Uint8Array) {
   const { graph, opsets, metadata } = Model.toObject(Model.decode(bytes), plainly);
-  const constants = Object.fromEntries((graph.initializers as DecodedData[]).map((data) => [data.name, toTensor(data)]));
+  const constants = Object.fromEntries(
+    (graph.initializers as DecodedData[]).map((data) => [data.name, toTensor(data)]),
+  );
   return { ...graph, constants, opset: opsets[0].version, metadata };
 }

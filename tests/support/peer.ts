@@ -12,11 +12,18 @@ export function createPeer(model: Uint8Array, options: ort.InferenceSession.Sess
 }
 
 export function toPeerFeeds(feeds: Feeds): Record<string, ort.Tensor> {
-  const entries = Object.entries(feeds).map(([name, { type, data, dims }]) => [name, new ort.Tensor(type as 'float32', data as Float32Array, dims)]);
+  const entries = Object.entries(feeds).map(([name, { type, data, dims }]) => [
+    name,
+    new ort.Tensor(type as 'float32', data as Float32Array, dims),
+  ]);
   return Object.fromEntries(entries);
 }
 
-export async function runInPeer(model: Uint8Array, samples: Feeds[], options: ort.InferenceSession.SessionOptions = {}) {
+export async function runInPeer(
+  model: Uint8Array,
+  samples: Feeds[],
+  options: ort.InferenceSession.SessionOptions = {},
+) {
   const session = await createPeer(model, options);
   const results = [];
   for (const feeds of samples) results.push(await session.run(toPeerFeeds(feeds)));

@@ -1,7 +1,16 @@
 // Random graphs of pass-through nodes on vectors, with random ranges and forces.
 import { node } from './onnx.ts';
 
-const someRanges = [[-10, 10], [-10, 10], [-25, 25], [0, 51], [-50, 50], [-12.75, 0], [-1, 2], [0, 0]];
+const someRanges = [
+  [-10, 10],
+  [-10, 10],
+  [-25, 25],
+  [0, 51],
+  [-50, 50],
+  [-12.75, 0],
+  [-1, 2],
+  [0, 0],
+];
 
 function randomForce(random, scheme) {
   if (random.integer(0, 9) === 0) return { dtype: 'float32' };
@@ -32,7 +41,8 @@ export function randomProblem(random, nodeCount) {
   const nodes = Array.from({ length: nodeCount }, () => {
     const from = source();
     const kind = random.integer(0, 2);
-    if (kind === 0 && sizes[from] % 2 === 0) return node('Split', from, `${add(sizes[from] / 2)} ${add(sizes[from] / 2)}`, { num_outputs: 2 });
+    if (kind === 0 && sizes[from] % 2 === 0)
+      return node('Split', from, `${add(sizes[from] / 2)} ${add(sizes[from] / 2)}`, { num_outputs: 2 });
     if (kind === 1) return node('Identity', from, add(sizes[from]));
     const other = source();
     return node('Concat', `${from} ${other}`, add(sizes[from] + sizes[other]), { axis: 0 });
@@ -47,7 +57,9 @@ export function randomProblem(random, nodeCount) {
     outputs: tensors.filter((name) => !isRead(name) || random.integer(0, 5) === 0),
     scheme,
     ranges: Object.fromEntries(tensors.map((name) => [name, random.pick(someRanges)])),
-    force: Object.fromEntries(tensors.filter(() => random.integer(0, 1)).map((name) => [name, randomForce(random, scheme)])),
+    force: Object.fromEntries(
+      tensors.filter(() => random.integer(0, 1)).map((name) => [name, randomForce(random, scheme)]),
+    ),
   };
 }
 

@@ -8,7 +8,8 @@ import { type Feeds, type ImageOptions, imageToTensor } from 'quant8';
 export const sharedFolder = process.env.QUANT8_SHARED ?? fileURLToPath(new URL('../../../shared', import.meta.url));
 
 /** A reason to skip, or false if the models are there. */
-export const withoutRealModels = !existsSync(join(sharedFolder, 'models', 'inputs.json')) && `no real models in ${sharedFolder}`;
+export const withoutRealModels =
+  !existsSync(join(sharedFolder, 'models', 'inputs.json')) && `no real models in ${sharedFolder}`;
 
 export const modelPath = (file: string) => join(sharedFolder, 'models', `${file}.onnx`);
 
@@ -21,9 +22,11 @@ export const photoNames = (set: 'calibration' | 'evaluation') => readdirSync(joi
 
 export function photoFeeds(file: string, set: 'calibration' | 'evaluation', count = Infinity): Promise<Feeds[]> {
   const { input, ...options } = preprocessing(file);
-  const feeds = photoNames(set).slice(0, count).map(async (name) => {
-    const photo = PNG.sync.read(readFileSync(join(sharedFolder, 'photos', set, name)));
-    return { [input]: await imageToTensor(photo, options) };
-  });
+  const feeds = photoNames(set)
+    .slice(0, count)
+    .map(async (name) => {
+      const photo = PNG.sync.read(readFileSync(join(sharedFolder, 'photos', set, name)));
+      return { [input]: await imageToTensor(photo, options) };
+    });
   return Promise.all(feeds);
 }

@@ -29,7 +29,10 @@ function fill(force, [min, max], bits, scheme) {
   const { zeroPoint } = force;
   if (zeroPoint !== undefined) {
     if (zeroPoint < lowest || zeroPoint > highest) return undefined;
-    const ends = [zeroPoint > lowest ? min / (lowest - zeroPoint) : 0, zeroPoint < highest ? max / (highest - zeroPoint) : 0];
+    const ends = [
+      zeroPoint > lowest ? min / (lowest - zeroPoint) : 0,
+      zeroPoint < highest ? max / (highest - zeroPoint) : 0,
+    ];
     return make(force.scale ?? Math.max(...ends), zeroPoint);
   }
   const freeScale = (max - min) / (highest - lowest);
@@ -67,7 +70,8 @@ function demandsOf(problem) {
     path.forEach((name, i) => {
       needs[name] = joined([needs[name] ?? [0, 0], left]);
       const nearest = [dtypes.slice(0, i).findLast(Boolean), dtypes.slice(i).find(Boolean)].filter(Boolean);
-      if (!(name in ranges) && nearest.length > 0) bits[name] = Math.max(bits[name] ?? 0, Math.min(...nearest.map(bitsOf)));
+      if (!(name in ranges) && nearest.length > 0)
+        bits[name] = Math.max(bits[name] ?? 0, Math.min(...nearest.map(bitsOf)));
     });
   }
   return { needs, bits };
@@ -90,8 +94,11 @@ function qtypeOfGroup(members, { ranges, force, scheme }, { needs, bits }) {
 function* allChoices(links, chosen = []) {
   if (chosen.length === links.length) return yield chosen;
   const link = links[chosen.length];
-  const converted = links.filter((other, i) => link.isRead && other.isRead && other.tensor === link.tensor && chosen[i] === other.node);
-  for (const partner of [link.tensor, link.node, ...converted.map(({ node }) => node)]) yield* allChoices(links, [...chosen, partner]);
+  const converted = links.filter(
+    (other, i) => link.isRead && other.isRead && other.tensor === link.tensor && chosen[i] === other.node,
+  );
+  for (const partner of [link.tensor, link.node, ...converted.map(({ node }) => node)])
+    yield* allChoices(links, [...chosen, partner]);
 }
 
 /**
@@ -115,14 +122,28 @@ export function bruteForce(problem) {
     const cut = links.filter(({ tensor, node }) => find(tensor) !== find(node));
     const paid = [...new Map(cut.map((link) => [`${link.tensor} ${link.isRead} ${find(link.node)}`, link])).values()];
     const numbers = [paid.length, paid.reduce((sum, { tensor }) => sum + sizes[tensor], 0)];
-    const rank = [...numbers.map((x) => String(x).padStart(6, '0')), ...paid.map(({ tensor }) => tensor).sort()].join(' ');
+    const rank = [...numbers.map((x) => String(x).padStart(6, '0')), ...paid.map(({ tensor }) => tensor).sort()].join(
+      ' ',
+    );
     if (rank > best.rank) continue;
 
-    const qtypeOf = (name) => qtypeOfGroup(members.filter((other) => find(other) === find(name)), problem, demands);
+    const qtypeOf = (name) =>
+      qtypeOfGroup(
+        members.filter((other) => find(other) === find(name)),
+        problem,
+        demands,
+      );
     if (!members.every(qtypeOf)) continue;
-    const conversions = paid.map(({ tensor, node, isRead }) => ({ tensor, from: qtypeOf(isRead ? tensor : node), to: qtypeOf(isRead ? node : tensor) }));
+    const conversions = paid.map(({ tensor, node, isRead }) => ({
+      tensor,
+      from: qtypeOf(isRead ? tensor : node),
+      to: qtypeOf(isRead ? node : tensor),
+    }));
     if (rank < best.rank) best = { rank, answers: [] };
-    best.answers.push({ qtypes: Object.fromEntries(Object.keys(ranges).map((name) => [name, qtypeOf(name)])), conversions });
+    best.answers.push({
+      qtypes: Object.fromEntries(Object.keys(ranges).map((name) => [name, qtypeOf(name)])),
+      conversions,
+    });
   }
   return best.answers;
 }

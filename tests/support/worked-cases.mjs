@@ -17,14 +17,20 @@ export const split = (from, to) => node('Split', from, to, { axis: 0, num_output
 export function between(nodes, givenRanges = {}, constants = {}) {
   const written = nodes.flatMap(({ outputs }) => outputs);
   const read = nodes.flatMap(({ inputs }) => inputs);
-  const sources = [...new Set(read)].filter((name) => name && name !== 'shape' && !written.includes(name) && !(name in constants));
+  const sources = [...new Set(read)].filter(
+    (name) => name && name !== 'shape' && !written.includes(name) && !(name in constants),
+  );
   const sinks = written.filter((name) => !read.includes(name));
   const same = (from, to) => node('LeakyRelu', from, to, { alpha: { float: 1 } });
   const ranges = { ...Object.fromEntries(sources.map((name) => [name, [-10, 10]])), ...givenRanges };
   for (const name of sources) ranges[`in_${name}`] = ranges[name];
   for (const name of sinks) ranges[`out_${name}`] = [-60, 60];
   const model = encodeModel({
-    nodes: [...sources.map((name) => same(`in_${name}`, name)), ...nodes, ...sinks.map((name) => same(name, `out_${name}`))],
+    nodes: [
+      ...sources.map((name) => same(`in_${name}`, name)),
+      ...nodes,
+      ...sinks.map((name) => same(name, `out_${name}`)),
+    ],
     inputs: Object.fromEntries(sources.map((name) => [`in_${name}`, [6, 6]])),
     outputs: Object.fromEntries(sinks.map((name) => [`out_${name}`, [`${name}_rows`, `${name}_columns`]])),
     constants: { shape: int64s([4, 9]), ...constants },

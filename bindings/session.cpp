@@ -1,0 +1,44 @@
+#include "api/session.h"
+
+#include "api/inspect.h"
+#include "records.h"
+
+namespace quant8::bindings {
+
+// clang-format off
+QUANT8_RECORD(api::SessionOptions,
+  field("keep", x.keep), field("fixedDimensions", x.fixed_dimensions),
+  field("optimizes", x.optimizes));
+QUANT8_RECORD(api::StepInfo,
+  field("operator", x.op), field("kernel", x.kernel), field("layout", x.layout),
+  field("inputs", x.inputs), field("outputs", x.outputs), field("inputQTypes", x.input_qtypes),
+  field("outputQTypes", x.output_qtypes), field("region", x.region),
+  field("sourceNodes", x.source_nodes));
+QUANT8_RECORD(api::NodeInfo,
+  field("name", x.name), field("operator", x.op), field("inputs", x.inputs),
+  field("outputs", x.outputs));
+QUANT8_RECORD(api::RegionInfo,
+  field("isQuantized", x.is_quantized), field("nodes", x.nodes), field("inputs", x.inputs),
+  field("outputs", x.outputs), field("reasons", x.reasons));
+QUANT8_RECORD(api::Inspection,
+  field("opset", x.opset), field("inputs", x.inputs), field("outputs", x.outputs),
+  field("nodes", x.nodes), field("tensors", x.tensors), field("unsupported", x.unsupported),
+  field("qtypes", x.qtypes), field("regions", x.regions));
+// clang-format on
+
+EMSCRIPTEN_BINDINGS(session) {
+  using api::Session, emscripten::class_, emscripten::function;
+
+  class_<Session>("Session")
+      .smart_ptr<std::shared_ptr<Session>>("SessionHandle")
+      .function("inputs", Exported<&Session::inputs>::call)
+      .function("outputs", Exported<&Session::outputs>::call)
+      .function("plan", Exported<&Session::plan>::call)
+      .function("run", Exported<&Session::run>::call)
+      .function("profile", Exported<&Session::profile>::call);
+  function("createSession",
+           Exported<create<Session, std::string_view, const api::SessionOptions&>>::call);
+  function("inspect", Exported<api::inspect>::call);
+}
+
+}  // namespace quant8::bindings

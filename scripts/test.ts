@@ -1,0 +1,43 @@
+// Runs the suites named on the command line, or all: cpp, node and browser.
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { buildFolder, buildTargets, configure } from './cmake.ts';
+import { root, run } from './process.ts';
+import { catch2Folder, chromiumExecutable, nodeExecutables, onnxPython } from './toolchain.ts';
+
+const nodes = nodeExecutables();
+const newestNode = nodes.at(-1) as string;
+
+function runFolder(node: string, folder: string, extra: NodeJS.ProcessEnv): void {
+  const files = readdirSync(join(root, folder)).filter((file) => file.endsWith('.test.mjs'));
+  console.log(`\n${folder} on ${node}`);
+  run(node, ['--import', 'tsx', '--test', '--test-reporter=spec', ...files.map((file) => join(folder, file))], {
+    env: { ...process.env, ...extra },
+  });
+}
+
+const suites: Record<string, () => void> = {
+  cpp() {
+    configure([`-DCATCH2_INCLUDE_DIR=${catch2Folder()}`]);
+    buildTargets('tests-fixed', 'tests-relaxed');
+    run(newestNode, [join(buildFolder, 'tests-fixed.cjs')]);
+    if (newestNode === process.execPath && Number.parseInt(process.versions.node, 10) < 22) {
+      console.log('Skipped the C++ tests of the relaxed build, which need Node.js 22 or later.');
+    } else {
+      run(newestNode, [join(buildFolder, 'tests-relaxed.cjs')]);
+    }
+  },
+  node() {
+    for (const node of nodes) runFolder(node, 'tests/node', { QUANT8_PYTHON: onnxPython() });
+  },
+  browser() {
+    runFolder(newestNode, 'tests/browser', { QUANT8_CHROMIUM: chromiumExecutable(), QUANT8_PYTHON: onnxPython() });
+  },
+};
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
+for (const name of chosen) {
+  const suite = suites[name];
+  if (!suite) throw new Error(`There is no suite ${name}. The suites are ${Object.keys(suites).join(', ')}`);
+  suite();
+}
