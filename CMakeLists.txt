@@ -50,6 +50,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 add_library(bindings OBJECT ${binding_sources})
 target_compile_options(bindings PRIVATE -Oz)
 
+set(QUANT8_LINK_LEVEL -O3 CACHE STRING "-O1 links in a second, for larger and slower files")
 set(CATCH2_INCLUDE_DIR "" CACHE PATH "The folder with catch2/catch.hpp, which the tests need")
 if(CATCH2_INCLUDE_DIR)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
@@ -69,7 +70,7 @@ foreach(build fixed relaxed)
   target_link_libraries(quant8-${build} PRIVATE bindings ${engine} embind)
   # The loader supplies the instance, so the glue needs no code for Node.js and runs anywhere.
   target_link_options(quant8-${build} PRIVATE
-    -O3 --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0
+    ${QUANT8_LINK_LEVEL} --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0
     -sINCOMING_MODULE_JS_API=instantiateWasm -sINITIAL_MEMORY=4MB -sTEXTDECODER=2)
 
   if(CATCH2_INCLUDE_DIR)

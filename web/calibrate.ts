@@ -3,7 +3,7 @@ import { describe, invalidOption, Quant8Error, quote } from './errors.js';
 import { loadNative } from './loader.js';
 import { type Pairs, unwrap } from './native.js';
 import type { NativeRange } from './native-quantizer.js';
-import { type ModelSource, readModel } from './source.js';
+import { type ModelSource, type ReadOptions, readFields, readModel } from './source.js';
 import { type Feeds, orderFeeds } from './terminals.js';
 
 export type Samples = Iterable<Feeds> | AsyncIterable<Feeds>;
@@ -20,22 +20,12 @@ export interface Calibration {
   ranges: Ranges;
 }
 
-export interface Progress {
-  stage: 'calibrate';
-  done: number;
-  /** Known if the samples are an array. */
-  total?: number;
-}
-
-export interface CalibrateOptions {
+export interface CalibrateOptions extends ReadOptions {
   /** Both give each tensor's least and greatest value. */
   method?: 'auto' | 'minmax';
-  onProgress?: (progress: Progress) => void;
-  /** Aborting rejects with the signal's reason. */
-  signal?: AbortSignal;
 }
 
-export const calibrateFields = ['method', 'onProgress', 'signal'];
+export const calibrateFields = ['method', ...readFields];
 
 export function checkCalibrateOptions({ method, onProgress, signal }: CalibrateOptions): void {
   if (choose(method, ['auto', 'minmax', 'percentile', 'mse', 'entropy'], 'method') > 1) {
@@ -91,7 +81,7 @@ export async function calibrate(
     invalidOption(`samples must be an iterable of feeds, such as [{ input: tensor }], but are ${describe(samples)}`);
   }
   const { onProgress, signal } = options;
-  const [bytes, native] = await Promise.all([readModel(model, signal), loadNative()]);
+  const [bytes, native] = await Promise.all([readModel(model, options), loadNative()]);
   const calibrator = unwrap(native.createCalibrator(bytes));
   try {
     const names = unwrap(calibrator.inputs()).map((input) => input.name);

@@ -112,7 +112,7 @@ function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
 async function prepare(model: ModelSource, options: QuantizeOptions) {
   const settings = toNativeOptions(options);
   const { samples, onProgress, signal } = options;
-  const [bytes, native] = await Promise.all([readModel(model, signal), loadNative()]);
+  const [bytes, native] = await Promise.all([readModel(model, options), loadNative()]);
   if (samples !== undefined) {
     settings.calibrated = rangesOf(
       await calibrate(bytes, samples, { ...(onProgress && { onProgress }), ...(signal && { signal }) }),

@@ -4,11 +4,11 @@ import { loadNative } from './loader.js';
 import { type NativeSession, type NativeStep, type NativeTensor, unwrap } from './native.js';
 import { fromNativeQType, type QType } from './qtype.js';
 import { type QuantizeOptions, quantize } from './quantize.js';
-import { type ModelSource, readModel } from './source.js';
+import { type ModelSource, type ReadOptions, readModel } from './source.js';
 import { dataOf, Tensor, type TensorLike, toNativeTensor } from './tensor.js';
 import { type Feeds, metadataOf, orderFeeds, type ValueMetadata } from './terminals.js';
 
-export interface SessionOptions {
+export interface SessionOptions extends ReadOptions {
   /** Quantizes the model on load, with these options of `quantize`. */
   quantize?: boolean | QuantizeOptions;
   /** Inner tensors to add to the outputs, as codes with their `qtype` where they are quantized. */
@@ -17,8 +17,6 @@ export interface SessionOptions {
   freeDimensionOverrides?: Record<string, number>;
   /** `'disabled'` turns off fusion, and keeps tensors in the model's own layout where it can. */
   graphOptimizationLevel?: 'disabled' | 'basic' | 'extended' | 'layout' | 'all';
-  /** Aborts the download and the quantization. */
-  signal?: AbortSignal;
   /** onnxruntime-web's other options are accepted, and have no effect. */
   [other: string]: unknown;
 }
@@ -116,7 +114,7 @@ export class InferenceSession {
       ? quantize(model, { ...(signal && { signal }), ...(quantizes !== true && quantizes) }).then(
           (result) => result.model,
         )
-      : readModel(model, signal);
+      : readModel(model, options);
     const [bytes, native] = await Promise.all([reading, loadNative()]);
     return new InferenceSession(unwrap(native.createSession(bytes, settings)));
   }

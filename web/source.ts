@@ -1,5 +1,6 @@
 // Turns whatever a caller has for a file into its bytes.
 import { describe, invalidInput, messageOf, Quant8Error, quote } from './errors.js';
+import type { ProgressOptions } from './progress.js';
 
 /** A URL, a Node.js path, or the file itself. */
 export type ModelSource = string | URL | Uint8Array | ArrayBufferLike | Blob | Response;
@@ -36,7 +37,12 @@ function isInMemory(value: unknown): value is ArrayBufferView | ArrayBufferLike 
   return ArrayBuffer.isView(value) || tagOf(value).endsWith('ArrayBuffer');
 }
 
-export async function readModel(model: ModelSource, signal?: AbortSignal): Promise<Uint8Array> {
+/** What every function that takes a model also takes. */
+export interface ReadOptions extends ProgressOptions {}
+
+export const readFields = ['onProgress', 'signal'];
+
+export async function readModel(model: ModelSource, { signal }: ReadOptions = {}): Promise<Uint8Array> {
   signal?.throwIfAborted();
   if (isInMemory(model)) return viewBytes(model);
   const isLocation = typeof model === 'string' || model instanceof URL;

@@ -6,6 +6,7 @@ namespace {
 constexpr auto kFamilies = std::to_array({
     activation_ops,
     arithmetic_ops,
+    control_ops,
     conv_ops,
     gather_ops,
     matmul_ops,

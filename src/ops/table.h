@@ -75,6 +75,7 @@ struct OpRow {
   bool converts_inputs = false;  // a pass-through operator that requantizes its inputs itself
   bool is_view = false;
   bool reads_only_shape = false;
+  bool is_random = false;       // so it runs every time, even on constants
   bool handles_qtypes = false;  // QuantizeLinear and the like, which mark a model as quantized
   bool is_internal = false;     // made by passes, and refused in files
 
@@ -106,6 +107,7 @@ inline constexpr const char* kRequantize = "Requantize";
 // One file for each family.
 std::span<const OpRow> activation_ops();
 std::span<const OpRow> arithmetic_ops();
+std::span<const OpRow> control_ops();
 std::span<const OpRow> conv_ops();
 std::span<const OpRow> gather_ops();
 std::span<const OpRow> matmul_ops();

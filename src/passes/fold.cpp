@@ -9,6 +9,7 @@ bool can_fold(const Node& node) {
   const OpRow& row = row_of(node);
   const Value& first = *node.input(0);
   if (row.reads_only_shape) return first.shape && is_known(*first.shape);
+  if (row.is_random) return false;
   if (row.needs_channels_last && !node.channels_last) return false;
   if (is_dequantize_linear(node) || (node.inputs[0].qtype && !node.outputs[0].qtype)) return false;
   int64_t growth = 0;

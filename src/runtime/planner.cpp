@@ -47,7 +47,7 @@ class Planner {
     const Node& node = *step.node;
     Inference io = {.node = &node};
     bool knows_shapes = true;
-    bool knows_data = true;
+    bool knows_data = !step.row->is_random;
     for (const Port& port : node.inputs) {
       const TensorInfo& input =
           io.inputs.emplace_back(port.value != nullptr ? known_[port.value->id] : TensorInfo{});
