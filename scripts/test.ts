@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
 import { root, run } from './process.ts';
-import { catch2Folder, chromiumExecutable, nodeExecutables, onnxPython } from './toolchain.ts';
+import { catch2Folder, chromiumExecutable, hubPython, nodeExecutables, onnxPython } from './toolchain.ts';
 
 const nodes = nodeExecutables();
 const newestNode = nodes.at(-1) as string;
@@ -31,9 +31,13 @@ const suites: Record<string, () => void> = {
     for (const node of nodes) runFolder(node, 'tests/node', { QUANT8_PYTHON: onnxPython() });
   },
   browser() {
-    runFolder(newestNode, 'tests/browser', { QUANT8_CHROMIUM: chromiumExecutable(), QUANT8_PYTHON: onnxPython() });
+    runFolder(newestNode, 'tests/browser', { QUANT8_PYTHON: onnxPython() });
   },
 };
+
+// Test files run side by side, so whatever they share is installed first.
+hubPython();
+chromiumExecutable();
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
 for (const name of chosen) {

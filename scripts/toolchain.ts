@@ -57,16 +57,22 @@ export function emscriptenEnvironment(): NodeJS.ProcessEnv {
   return withPath(join(emsdk, 'upstream', 'emscripten'));
 }
 
-/** A Python interpreter that can import `onnx`. */
-export function onnxPython(): string {
+function pythonWith(group: keyof typeof versions.pip): string {
+  const pins = versions.pip[group];
   const prefix =
-    condaPrefix('test') ??
-    cached('python', versions.pip, (folder) => {
+    condaPrefix(group) ??
+    cached(`python-${group}`, pins, (folder) => {
       run('python3', ['-m', 'venv', folder]);
-      run(join(folder, 'bin', 'pip'), ['install', '--quiet', ...versions.pip]);
+      run(join(folder, 'bin', 'pip'), ['install', '--quiet', ...pins]);
     });
   return join(prefix, 'bin', 'python');
 }
+
+/** A Python interpreter that can import `onnx`. */
+export const onnxPython = () => pythonWith('test');
+
+/** One that can import `huggingface_hub`. */
+export const hubPython = () => pythonWith('hub');
 
 /** The folder that holds catch2/catch.hpp, which is version 2. */
 export function catch2Folder(): string {
