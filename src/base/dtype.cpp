@@ -1,5 +1,6 @@
 #include "base/dtype.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -39,6 +40,10 @@ constexpr auto kRows = std::to_array<DTypeRow>({
     {"float8e5m2fnuz"},
     {"uint4"},
     {"int4"},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
 });
 
 const DTypeRow& row(DType dtype) { return kRows[static_cast<size_t>(dtype)]; }
@@ -57,7 +62,29 @@ std::optional<DType> dtype_named(std::string_view name) {
   return std::nullopt;
 }
 
+DType widened(Narrow narrow) {
+  if (narrow == Narrow::kFloat16) return DType::kFloat32;
+  return narrow == Narrow::kInt4 ? DType::kInt8 : DType::kUint8;
+}
+
+std::string_view name_of(DType dtype, Narrow narrow) {
+  return narrow == Narrow::kNone ? name_of(dtype) : kRows[static_cast<size_t>(narrow)].name;
+}
+
+Narrow narrow_named(std::string_view name) {
+  return narrow_from_onnx(std::ranges::find(kRows, name, &DTypeRow::name) - kRows.begin());
+}
+
+Narrow narrow_from_onnx(int64_t number) {
+  for (const Narrow narrow : {Narrow::kFloat16, Narrow::kUint4, Narrow::kInt4}) {
+    if (number == static_cast<int64_t>(narrow)) return narrow;
+  }
+  return Narrow::kNone;
+}
+
 DType dtype_from_onnx(int64_t number) {
+  if (const Narrow narrow = narrow_from_onnx(number); narrow != Narrow::kNone)
+    return widened(narrow);
   if (number <= 0) invalid_model("the element type is missing");
   if (number >= std::ssize(kRows)) unsupported("element type ", number, " is not supported");
   const DTypeRow& found = kRows[static_cast<size_t>(number)];

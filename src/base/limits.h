@@ -14,6 +14,17 @@ inline constexpr int64_t kMaxTensorBytes = (int64_t{1} << 31) - 1024;
 // Constant folding leaves larger results to run time, so that loading stays quick and small.
 inline constexpr int64_t kMaxFoldedGrowthBytes = 1 << 20;
 
+// The limits that callers can adjust. web/limits.ts has their defaults and their bounds.
+struct Limits {
+  int64_t tensor_bytes = kMaxTensorBytes;
+  int64_t rank = kMaxRank;
+  int64_t nodes = 1'000'000;       // with those in subgraphs, once functions are inlined
+  int64_t nesting = 32;            // of subgraphs and function calls
+  int64_t loop_trips = 1'000'000;  // of all loops together, in one run
+};
+
+inline Limits limits;
+
 inline constexpr int64_t kOldestOpset = 7;
 inline constexpr int64_t kNewestOpset = 29;
 

@@ -15,7 +15,8 @@ struct Tensor {
   DType dtype = DType::kFloat32;
   Shape shape;
   std::byte* data = nullptr;
-  Buffer storage;  // empty if something else, such as an arena, keeps `data` alive
+  Buffer storage;                 // empty if something else, such as an arena, keeps `data` alive
+  Narrow narrow = Narrow::kNone;  // the type that it has in a file or for a caller
 
   static Tensor allocate(DType dtype, const Shape& shape);
 

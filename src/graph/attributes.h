@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -8,9 +9,15 @@
 
 namespace quant8 {
 
-// std::monostate stands for the kinds that no supported operator takes, such as subgraphs.
-using AttributeValue = std::variant<std::monostate, int64_t, float, std::string, Tensor,
-                                    std::vector<int64_t>, std::vector<float>>;
+class Graph;
+
+// A branch or a loop's body. graph/bodies.h says how it reads the graph around it.
+using Subgraph = std::shared_ptr<Graph>;
+
+// std::monostate stands for the kinds that no supported operator takes, such as sparse tensors.
+using AttributeValue =
+    std::variant<std::monostate, int64_t, float, std::string, Tensor, std::vector<int64_t>,
+                 std::vector<float>, std::vector<std::string>, Subgraph>;
 
 struct Attribute {
   std::string name;

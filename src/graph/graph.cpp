@@ -1,6 +1,22 @@
 #include "graph/graph.h"
 
 namespace quant8 {
+namespace {
+
+// One constant may have a reader in every node, so a search for each would take quadratic time.
+// The position is stale only if a pass has reordered the node's inputs.
+void remove_reader(Value& value, const Node& reader, size_t position) {
+  std::vector<Node*>& readers = value.readers;
+  if (position >= readers.size() || readers[position] != &reader)
+    position = static_cast<size_t>(std::ranges::find(readers, &reader) - readers.begin());
+  readers[position] = readers.back();
+  value.reader_inputs[position] = value.reader_inputs.back();
+  readers[position]->reader_positions[value.reader_inputs[position]] = position;
+  readers.pop_back();
+  value.reader_inputs.pop_back();
+}
+
+}  // namespace
 
 int64_t Value::least_size() const {
   int64_t count = 1;
@@ -84,11 +100,15 @@ void Graph::remove(Node& node) {
 
 void Graph::set_input(Node& node, size_t i, Port port) {
   if (i >= node.inputs.size()) node.inputs.resize(i + 1);
-  if (Value* old = node.inputs[i].value) {
-    *std::find(old->readers.rbegin(), old->readers.rend(), &node) = old->readers.back();
-    old->readers.pop_back();
+  if (i >= node.reader_positions.size()) node.reader_positions.resize(i + 1);
+  if (Value* old = node.inputs[i].value; old != port.value) {
+    if (old != nullptr) remove_reader(*old, node, node.reader_positions[i]);
+    if (port.value != nullptr) {
+      node.reader_positions[i] = port.value->readers.size();
+      port.value->readers.push_back(&node);
+      port.value->reader_inputs.push_back(i);
+    }
   }
-  if (port.value != nullptr) port.value->readers.push_back(&node);
   node.inputs[i] = std::move(port);
 }
 
@@ -120,8 +140,13 @@ void Graph::set_graph_output(size_t i, Value* value, const std::optional<QType>&
 }
 
 void Graph::replace_uses(Value& from, Value& to) {
+  if (&from == &to) return;
   while (!from.readers.empty()) {
     Node& reader = *from.readers.back();
+    if (const size_t i = from.reader_inputs.back(); reader.input(i) == &from) {
+      set_input(reader, i, {&to, reader.inputs[i].qtype});
+      continue;
+    }
     for (size_t i = 0; i < reader.inputs.size(); ++i) {
       if (reader.input(i) == &from) set_input(reader, i, {&to, reader.inputs[i].qtype});
     }

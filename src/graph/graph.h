@@ -20,7 +20,8 @@ struct Value {
   DType dtype = DType::kFloat32;
   std::optional<Shape> shape;  // nothing if even the rank is unknown
   std::optional<Tensor> constant;
-  bool is_pinned = false;  // a constant that folding must leave in the graph
+  Narrow narrow = Narrow::kNone;  // the type that the file gives it
+  bool is_pinned = false;         // a constant that folding must leave in the graph
 
   // For a value that a pass made: the model's tensor that it stands for, and how its axes are
   // ordered against that tensor's (empty for the model's own order).
@@ -28,7 +29,8 @@ struct Value {
   Permutation layout;
 
   Node* producer = nullptr;
-  std::vector<Node*> readers;  // once for each input that reads it
+  std::vector<Node*> readers;         // once for each input that reads it
+  std::vector<size_t> reader_inputs;  // which input that is
   size_t output_uses = 0;
 
   const Value& original() const { return origin != nullptr ? *origin : *this; }
@@ -65,6 +67,7 @@ struct Node {
   size_t region = 0;
 
   std::list<Node>::iterator position;
+  std::vector<size_t> reader_positions;  // by input: where its value lists this node
 
   Value* input(size_t i) const { return i < inputs.size() ? inputs[i].value : nullptr; }
   Value* output(size_t i = 0) const { return i < outputs.size() ? outputs[i].value : nullptr; }
@@ -97,6 +100,12 @@ struct Terminal {
   std::optional<Shape> shape;
   std::vector<std::string> dim_names;
   std::optional<QType> qtype;  // if it holds codes
+  Narrow declared_narrow = Narrow::kNone;
+
+  // The narrow type that callers see, unless a quantizer has exposed the tensor's codes.
+  Narrow narrow() const {
+    return value->dtype == widened(declared_narrow) ? declared_narrow : Narrow::kNone;
+  }
 };
 
 // Every stage works on this one type. Nodes are kept in an order they can run in.
@@ -113,6 +122,10 @@ class Graph {
   int64_t opset = 0;
   std::vector<std::pair<std::string, std::string>> metadata;
   std::vector<Terminal> inputs;
+  // For a subgraph: how many of its last inputs are values of the graph around it.
+  size_t captures = 0;
+  // For a branch that can't run on the shapes it would get: the error for taking it.
+  std::string fault;
 
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
