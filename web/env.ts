@@ -9,11 +9,32 @@ export interface WasmSettings {
   module?: WebAssembly.Module;
   /** Accepted as in onnxruntime-web. quant8 runs on one thread. */
   numThreads?: number;
+  /** Moves new sessions, calibration, quantization and analysis to a worker. It is read by each such call. */
+  proxy?: boolean;
+  /** Accepted as in onnxruntime-web, and has no effect. */
+  initTimeout?: number;
+  /** Accepted as in onnxruntime-web, and has no effect. */
+  trace?: boolean;
 }
 
+/** Only `wasm` has an effect. The rest is there for code that was written for onnxruntime-web. */
 export interface Env {
   /** Read once, by the first call that needs the wasm. */
   readonly wasm: WasmSettings;
+  readonly webgl: Record<string, unknown>;
+  readonly webgpu: { profiling: Record<string, unknown>; [other: string]: unknown };
+  /** `web` is never set, because transformers.js would then point `wasmPaths` at onnxruntime-web's files. */
+  readonly versions: { readonly common: string; readonly web?: string };
+  logLevel?: 'verbose' | 'info' | 'warning' | 'error' | 'fatal';
+  debug?: boolean;
+  trace?: boolean;
 }
 
-export const env: Env = { wasm: {} };
+/** Settings for the whole library. */
+export const env: Env = {
+  wasm: {},
+  webgl: {},
+  webgpu: { profiling: {} },
+  versions: { common: '0.1.0' },
+  logLevel: 'warning',
+};

@@ -1,4 +1,5 @@
 import { requantize } from './arithmetic.js';
+import { checkFields } from './checks.js';
 import { normalizePixels, type PixelOptions, type Pixels } from './pixels.js';
 import type { QTypeLike } from './qtype.js';
 import { Tensor } from './tensor.js';
@@ -10,6 +11,11 @@ export interface ImageOptions extends PixelOptions {
 
 /** Resizes and normalizes RGBA pixels into a batch of one image. */
 export async function imageToTensor(image: Pixels, options: ImageOptions = {}): Promise<Tensor> {
+  checkFields(
+    options,
+    ['size', 'layout', 'order', 'mean', 'std', 'letterbox', 'qtype'],
+    'the options of imageToTensor',
+  );
   const floats = normalizePixels(image, options);
   if (options.qtype === undefined) return new Tensor(floats.data, floats.dims);
   const { data, dims, ...parameters } = await requantize(floats, options.qtype);

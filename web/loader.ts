@@ -14,6 +14,11 @@ const relaxedSimdModule = Uint8Array.of(
   10, 19, 1, 17, 0, 65, 0, 253, 15, 65, 0, 253, 15, 65, 0, 253, 15, 253, 147, 2, 11,
 );
 
+/** What relative URLs are relative to. Node.js has none. */
+export function baseUrl(): string | undefined {
+  return globalThis.process?.versions?.node ? undefined : (globalThis.document?.baseURI ?? globalThis.location?.href);
+}
+
 function wasmLocation(): string | URL {
   const { simd, wasmPaths } = env.wasm;
   const isRelaxed = simd !== 'fixed' && WebAssembly.validate(relaxedSimdModule);
@@ -27,44 +32,90 @@ function wasmLocation(): string | URL {
     : new URL('./wasm/quant8-fixed.wasm', import.meta.url);
 }
 
-async function compile(location: string | URL): Promise<WebAssembly.Module> {
-  const source = await open(location);
-  return 'ok' in source ? WebAssembly.compileStreaming(requireOk(source)) : WebAssembly.compile(source);
+/** A compiled wasm file, and where it came from. */
+export interface Compiled {
+  module: WebAssembly.Module;
+  origin: string;
 }
 
-function instantiate(module: WebAssembly.Module): Promise<Native> {
-  return new Promise((resolve, reject) => {
-    createNative({
-      instantiateWasm: (imports, done) => void WebAssembly.instantiate(module, imports).then(done).catch(reject),
-    }).then(resolve, reject);
-  });
+const ourFiles = "quant8-fixed.wasm or quant8-relaxed.wasm from this release's dist/wasm";
+const pathFix =
+  'Serve the folder node_modules/quant8/dist/wasm and point env.wasm.wasmPaths at it, or unset wasmPaths ' +
+  "if it names onnxruntime-web's files";
+
+function loadFailure(origin: string, problem: string, fix: string, cause?: unknown): Quant8Error {
+  return new Quant8Error('LOAD_FAILED', `can't load WebAssembly from ${origin}: ${problem}. ${fix}`, { cause });
 }
 
-async function load(): Promise<Native> {
+async function download(location: string | URL, origin: string): Promise<Uint8Array<ArrayBuffer> | Response> {
+  const source = await open(location)
+    .then((opened) => ('ok' in opened ? requireOk(opened) : opened))
+    .catch((cause: unknown) => Promise.reject(loadFailure(origin, messageOf(cause), pathFix, cause)));
+  if (!('ok' in source)) return source;
+  const type = source.headers.get('Content-Type') ?? '';
+  if (type.toLowerCase() === 'application/wasm') return source;
+  void source.body?.cancel();
+  // Servers of single-page apps answer every unknown path with the app's page.
+  if (type.startsWith('text/html')) throw loadFailure(origin, 'the server answered with an HTML page', pathFix);
+  throw loadFailure(origin, `its MIME type is ${quote(type)}`, 'Make the server send .wasm files as application/wasm');
+}
+
+function compileFix(cause: unknown): string {
+  if (/unsafe-eval|CSP|disallowed by embedder/i.test(messageOf(cause))) {
+    return "Add 'wasm-unsafe-eval' to the script-src of the Content-Security-Policy, or set env.wasm.module";
+  }
+  return `It must be ${ourFiles}, and the engine needs WebAssembly SIMD and exceptions`;
+}
+
+async function compile(): Promise<Compiled> {
   const { module, wasmBinary } = env.wasm;
-  let tried = module ? 'env.wasm.module' : 'env.wasm.wasmBinary';
+  if (module) return { module, origin: 'env.wasm.module' };
+  let origin = 'env.wasm.wasmBinary';
   try {
-    if (module) return await instantiate(module);
-    if (wasmBinary) return await instantiate(await WebAssembly.compile(viewBytes(wasmBinary).slice()));
+    if (wasmBinary) return { module: await WebAssembly.compile(new Uint8Array(viewBytes(wasmBinary))), origin };
+    origin = 'env.wasm.wasmPaths';
     const location = wasmLocation();
-    tried = quote(String(location));
-    return await instantiate(await compile(location));
+    const base = baseUrl();
+    origin = quote(String(base ? new URL(location, base) : location).slice(0, 500));
+    const source = await download(location, origin);
+    return {
+      module: await ('ok' in source ? WebAssembly.compileStreaming(source) : WebAssembly.compile(source)),
+      origin,
+    };
   } catch (cause) {
-    throw new Quant8Error(
-      'LOAD_FAILED',
-      `can't load WebAssembly from ${tried}: ${messageOf(cause)}. It must be quant8-fixed.wasm or ` +
-        "quant8-relaxed.wasm from this package's dist/wasm, not a file of onnxruntime-web, and a " +
-        'server must send it as application/wasm. Point env.wasm.wasmPaths at that folder, or unset it',
-      { cause },
-    );
+    throw cause instanceof Quant8Error ? cause : loadFailure(origin, messageOf(cause), compileFix(cause), cause);
   }
 }
 
+function instantiate({ module, origin }: Compiled): Promise<Native> {
+  return new Promise<Native>((resolve, reject) => {
+    createNative({
+      instantiateWasm: (imports, done) => void WebAssembly.instantiate(module, imports).then(done).catch(reject),
+    }).then(resolve, reject);
+  }).catch((cause: unknown) => {
+    const fix = `It must be ${ourFiles}, not a file of onnxruntime-web. Unset it to use the package's own`;
+    throw loadFailure(origin, messageOf(cause), fix, cause);
+  });
+}
+
+let compiling: Promise<Compiled> | undefined;
 let loading: Promise<Native> | undefined;
 
-export function loadNative(): Promise<Native> {
-  // A failure isn't kept, so that a call after `env` is corrected works.
-  loading ??= load().catch((error: unknown) => {
+/** Hands `use` the wasm, which is fetched once for the page and its worker. */
+export async function withCompiled<T>(use: (compiled: Compiled) => Promise<T>): Promise<T> {
+  compiling ??= compile();
+  try {
+    return await use(await compiling);
+  } catch (error) {
+    // A failure isn't kept, so that a call after `env` is corrected works.
+    compiling = undefined;
+    throw error;
+  }
+}
+
+/** The proxy's worker passes what the page has compiled. */
+export function loadNative(compiled?: Compiled): Promise<Native> {
+  loading ??= (compiled ? instantiate(compiled) : withCompiled(instantiate)).catch((error: unknown) => {
     loading = undefined;
     throw error;
   });

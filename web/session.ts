@@ -1,56 +1,24 @@
-import { entriesOf, isInt32, isRecord, namesOf } from './checks.js';
+import { isRecord } from './checks.js';
+import { env } from './env.js';
 import { describe, invalidInput, invalidOption, Quant8Error, quote } from './errors.js';
-import { loadNative } from './loader.js';
-import { type NativeSession, type NativeStep, type NativeTensor, unwrap } from './native.js';
-import { fromNativeQType, type QType } from './qtype.js';
-import { type QuantizeOptions, quantize } from './quantize.js';
-import { type ModelSource, type ReadOptions, readModel } from './source.js';
+import type { NativeTensor } from './native.js';
+import { createRemoteCore } from './proxy/session.js';
+import {
+  createCore,
+  type SessionOptions as Options,
+  type PlanStep,
+  type ProfiledStep,
+  type SessionCore,
+} from './session-core.js';
+import { type ModelSource, viewBytes } from './source.js';
 import { dataOf, Tensor, type TensorLike, toNativeTensor } from './tensor.js';
-import { type Feeds, metadataOf, orderFeeds, type ValueMetadata } from './terminals.js';
-
-export interface SessionOptions extends ReadOptions {
-  /** Quantizes the model on load, with these options of `quantize`. */
-  quantize?: boolean | QuantizeOptions;
-  /** Inner tensors to add to the outputs, as codes with their `qtype` where they are quantized. */
-  keep?: string | readonly string[];
-  /** Sizes for the inputs' named dimensions. */
-  freeDimensionOverrides?: Record<string, number>;
-  /** `'disabled'` turns off fusion, and keeps tensors in the model's own layout where it can. */
-  graphOptimizationLevel?: 'disabled' | 'basic' | 'extended' | 'layout' | 'all';
-  /** onnxruntime-web's other options are accepted, and have no effect. */
-  [other: string]: unknown;
-}
+import { type Feeds, orderFeeds, type ValueMetadata } from './terminals.js';
 
 /** Output names, or an object that maps them to null or to a tensor to fill. */
 export type Fetches = readonly string[] | Readonly<Record<string, TensorLike | null>>;
 
 /** Accepted as in onnxruntime-web. None has an effect. */
-export type RunOptions = Readonly<Record<string, unknown>>;
-
-export interface PlanStep {
-  operator: string;
-  /** Such as `'int8-gemm-simd'`. A `'view'` moves no data. */
-  kernel: string;
-  /** Of the output: `'model'`, `'channels-last'`, or the order of the model's axes in memory. */
-  layout: string;
-  /** The tensors that carry data, by the model's names. */
-  inputs: string[];
-  outputs: string[];
-  qtypes: { inputs: QType[]; outputs: QType[] };
-  /** Its position in `inspect`'s regions. */
-  region: number;
-  /** The model's nodes whose work it does. */
-  sourceNodes: string[];
-}
-
-export interface ProfiledStep extends PlanStep {
-  milliseconds: number;
-}
-
-function toPlanStep({ inputQTypes, outputQTypes, ...step }: NativeStep): PlanStep {
-  const convert = (qtypes: typeof inputQTypes) => qtypes.map((qtype) => fromNativeQType(qtype));
-  return { ...step, qtypes: { inputs: convert(inputQTypes), outputs: convert(outputQTypes) } };
-}
+export type RunOptions = InferenceSession.RunOptions;
 
 function fill(target: TensorLike, result: NativeTensor, name: string): Tensor {
   const given = toNativeTensor(target, `the fetch ${quote(name)}`);
@@ -61,69 +29,57 @@ function fill(target: TensorLike, result: NativeTensor, name: string): Tensor {
   return target as Tensor;
 }
 
+function partOf(buffer: ModelSource, offset: number, length: number | undefined): Uint8Array {
+  if (!('byteLength' in Object(buffer)))
+    invalidInput(`a byte offset needs a buffer, but the model is ${describe(buffer)}`);
+  const whole = viewBytes(buffer as ArrayBufferLike);
+  const end = length === undefined ? whole.length : offset + length;
+  if (!(Number.isInteger(offset) && Number.isInteger(end) && offset >= 0 && offset <= end && end <= whole.length)) {
+    invalidInput(`bytes ${offset} to ${end} aren't within the buffer's ${whole.length}`);
+  }
+  return whole.subarray(offset, end);
+}
+
 /** A loaded model, as in onnxruntime-web. */
 export class InferenceSession {
   readonly inputMetadata: readonly ValueMetadata[];
   readonly outputMetadata: readonly ValueMetadata[];
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
-  #handle: NativeSession | undefined;
+  #core: SessionCore | undefined;
 
-  private constructor(handle: NativeSession) {
-    this.#handle = handle;
-    this.inputMetadata = unwrap(handle.inputs()).map(metadataOf);
-    this.outputMetadata = unwrap(handle.outputs()).map(metadataOf);
+  private constructor(core: SessionCore) {
+    this.#core = core;
+    this.inputMetadata = core.inputs;
+    this.outputMetadata = core.outputs;
     this.inputNames = this.inputMetadata.map(({ name }) => name);
     this.outputNames = this.outputMetadata.map(({ name }) => name);
   }
 
   /** Loads a model and packs its weights. */
-  static create(model: ModelSource, options?: SessionOptions): Promise<InferenceSession>;
+  static create(model: ModelSource, options?: Options): Promise<InferenceSession>;
   static create(
     buffer: ArrayBufferLike,
     byteOffset: number,
     byteLength?: number,
-    options?: SessionOptions,
+    options?: Options,
   ): Promise<InferenceSession>;
   static async create(
     model: ModelSource,
-    options: SessionOptions | number = {},
+    options: Options | number = {},
     byteLength?: number,
-    last?: SessionOptions,
+    last?: Options,
   ): Promise<InferenceSession> {
-    if (typeof options === 'number') {
-      const whole = await readModel(model);
-      return InferenceSession.create(
-        whole.subarray(options, byteLength === undefined ? undefined : options + byteLength),
-        last,
-      );
-    }
+    if (typeof options === 'number') return InferenceSession.create(partOf(model, options, byteLength), last);
     if (!isRecord(options)) invalidOption(`the options must be an object, but are ${describe(options)}`);
-    const { quantize: quantizes, keep = [], signal } = options;
-    const settings = {
-      keep: namesOf(keep, 'keep'),
-      fixedDimensions: entriesOf(options.freeDimensionOverrides, 'freeDimensionOverrides').map(
-        ([name, size]): [string, number] =>
-          isInt32(size) && size >= 0
-            ? [name, size]
-            : invalidOption(`dimension ${quote(name)} can't be ${describe(size)}`),
-      ),
-      optimizes: options.graphOptimizationLevel !== 'disabled',
-    };
-    const reading = quantizes
-      ? quantize(model, { ...(signal && { signal }), ...(quantizes !== true && quantizes) }).then(
-          (result) => result.model,
-        )
-      : readModel(model, options);
-    const [bytes, native] = await Promise.all([reading, loadNative()]);
-    return new InferenceSession(unwrap(native.createSession(bytes, settings)));
+    return new InferenceSession(await (env.wasm.proxy ? createRemoteCore : createCore)(model, options));
   }
 
   /** Runs the model. The outputs own their data, which later runs leave alone. */
   run(feeds: Feeds, options?: RunOptions): Promise<Record<string, Tensor>>;
   run(feeds: Feeds, fetches: Fetches, options?: RunOptions): Promise<Record<string, Tensor>>;
   async run(feeds: Feeds, fetches?: Fetches | RunOptions): Promise<Record<string, Tensor>> {
-    const handle = this.#live();
+    const core = this.#live();
     const wanted = this.#wanted(fetches);
     const positions = wanted.map(([name]) => {
       const position = this.outputNames.indexOf(name);
@@ -133,7 +89,7 @@ export class InferenceSession {
           'and the keep option adds inner tensors',
       );
     });
-    const results = unwrap(handle.run(orderFeeds(feeds, this.inputNames), positions));
+    const results = await core.run(orderFeeds(feeds, this.inputNames), positions);
     return Object.fromEntries(
       wanted.map(([name, target], i) => {
         const result = results[i] as NativeTensor;
@@ -148,24 +104,30 @@ export class InferenceSession {
 
   /** The steps that a run takes, in order. */
   async plan(): Promise<PlanStep[]> {
-    return unwrap(this.#live().plan()).map(toPlanStep);
+    return this.#live().plan();
   }
 
   /** The same steps, with the time that each takes on these feeds. */
   async profile(feeds: Feeds): Promise<ProfiledStep[]> {
-    const times = unwrap(this.#live().profile(orderFeeds(feeds, this.inputNames)));
-    return (await this.plan()).map((step, i) => ({ ...step, milliseconds: times[i] as number }));
+    return this.#live().profile(orderFeeds(feeds, this.inputNames));
   }
+
+  /** Accepted as in onnxruntime-web, and has no effect. Use `profile`. */
+  startProfiling(): void {}
+
+  /** Accepted as in onnxruntime-web, and has no effect. */
+  endProfiling(): void {}
 
   /** Frees its WebAssembly memory now, instead of when it is collected. */
   async release(): Promise<void> {
-    this.#handle?.delete();
-    this.#handle = undefined;
+    const core = this.#core;
+    this.#core = undefined;
+    await core?.release();
   }
 
-  #live(): NativeSession {
-    if (!this.#handle) throw new Quant8Error('RELEASED', 'the session was released. Create a new one');
-    return this.#handle;
+  #live(): SessionCore {
+    if (!this.#core) throw new Quant8Error('RELEASED', 'the session was released. Create a new one');
+    return this.#core;
   }
 
   // As in onnxruntime-web, an object that names no output is the run's options.
@@ -181,4 +143,15 @@ export class InferenceSession {
       ? entries
       : this.outputNames.map((name) => [name, null]);
   }
+}
+
+/** The names that onnxruntime-web gives these types. */
+export declare namespace InferenceSession {
+  type SessionOptions = Options;
+  type RunOptions = Readonly<Record<string, unknown>>;
+  type FeedsType = Feeds;
+  type FetchesType = Fetches;
+  type OnnxValueMapType = Record<string, Tensor>;
+  type ReturnType = OnnxValueMapType;
+  type ValueMetadata = InferenceSession['inputMetadata'][number];
 }

@@ -1,0 +1,94 @@
+// The worker's end of a call.
+import { messageOf, Quant8Error } from '../errors.js';
+import type { FromPage, FromWorker, Request, StandIn } from './protocol.js';
+import { targets } from './targets.js';
+
+type Ask = (callback: number, ...args: unknown[]) => Promise<unknown>;
+
+function remoteSamples({ callback, length, isReadOnce }: StandIn & { kind: 'samples' }, ask: Ask) {
+  let passes = 0;
+  async function* read() {
+    const pass = passes++;
+    for (;;) {
+      const { done, value } = (await ask(callback, pass)) as IteratorResult<unknown>;
+      if (done) return;
+      yield value;
+    }
+  }
+  return isReadOnce ? read() : { length, [Symbol.asyncIterator]: read };
+}
+
+function remoteResponse({ callback, url, status, headers }: StandIn & { kind: 'response' }, ask: Ask): Response {
+  const pull = async (controller: ReadableStreamDefaultController) => {
+    const { done, value } = (await ask(callback)) as IteratorResult<Uint8Array>;
+    if (done) controller.close();
+    else controller.enqueue(value);
+  };
+  // The constructor takes neither a URL nor every status.
+  return Object.defineProperties(new Response(new ReadableStream({ pull }), { headers }), {
+    url: { value: url },
+    status: { value: status },
+    ok: { value: status >= 200 && status < 300 },
+  });
+}
+
+function rebuild(standIn: StandIn, ask: Ask, signal: AbortSignal): unknown {
+  switch (standIn.kind) {
+    case 'signal':
+      return signal;
+    case 'url':
+      return new URL(standIn.href);
+    case 'samples':
+      return remoteSamples(standIn, ask);
+    case 'response':
+      return remoteResponse(standIn, ask);
+    case 'function':
+      return (...args: unknown[]) => {
+        // This also stops a call without a signal, once the page's function has thrown.
+        signal.throwIfAborted();
+        ask(standIn.callback, ...args).catch(() => {});
+      };
+  }
+}
+
+/** The buffers of a model's bytes or a run's outputs, which move to the page without a copy. */
+function buffersOf(result: unknown): ArrayBuffer[] {
+  const fields = [result].flat().flatMap((item) => Object.values(item ?? {}));
+  return [...new Set(fields.filter((field) => ArrayBuffer.isView(field)).map((view) => view.buffer as ArrayBuffer))];
+}
+
+const ownFetch = globalThis.fetch;
+
+export async function serve({ target, args, links, base, port }: Request): Promise<void> {
+  // A relative URL means what it does on the page, wherever a bundler has put this script.
+  if (base) globalThis.fetch = (url, options) => ownFetch(typeof url === 'string' ? new URL(url, base) : url, options);
+  const send = (message: FromWorker, transfer: Transferable[] = []) => port.postMessage(message, transfer);
+  const aborter = new AbortController();
+  const waiting = new Map<number, { resolve(value: unknown): void; reject(error: unknown): void }>();
+  let asked = 0;
+  const ask: Ask = (callback, ...args) =>
+    new Promise((resolve, reject) => {
+      aborter.signal.throwIfAborted();
+      waiting.set(asked, { resolve, reject });
+      send({ kind: 'callback', id: asked++, callback, args });
+    });
+  port.onmessage = ({ data }: MessageEvent<FromPage>) => {
+    if (data.kind === 'abort') {
+      aborter.abort();
+      for (const { reject } of waiting.values()) reject(aborter.signal.reason);
+      return;
+    }
+    if (data.failure === undefined) waiting.get(data.id)?.resolve(data.value);
+    else waiting.get(data.id)?.reject(new Error(data.failure));
+    waiting.delete(data.id);
+  };
+  try {
+    for (const { holder, key, standIn } of links) Reflect.set(holder, key, rebuild(standIn, ask, aborter.signal));
+    const value = await (targets[target] as (...args: unknown[]) => unknown)(...args);
+    send({ kind: 'return', value }, buffersOf(value));
+  } catch (error) {
+    // Cloning drops an error's own fields, and fails on some causes.
+    const code = error instanceof Quant8Error ? error.code : undefined;
+    send({ kind: 'throw', code, message: messageOf(error) });
+  }
+}

@@ -1,0 +1,36 @@
+// What the worker does for the page.
+import { env } from '../env.js';
+import { inspect } from '../inspect.js';
+import { type Compiled, engine, loadNative } from '../loader.js';
+import type { NativeTensor } from '../native.js';
+import * as quantizer from '../quantizer.js';
+import { createCore, type SessionCore, type SessionOptions } from '../session-core.js';
+import type { ModelSource } from '../source.js';
+
+const sessions = new Map<number, SessionCore>();
+let sessionCount = 0;
+
+const session = (id: number) => sessions.get(id) as SessionCore;
+
+export const targets = {
+  ...quantizer,
+  inspect,
+  engine,
+  async start(compiled: Compiled, numThreads: number | undefined) {
+    env.wasm.numThreads = numThreads;
+    await loadNative(compiled);
+  },
+  async create(model: ModelSource, options: SessionOptions) {
+    const core = await createCore(model, options);
+    const id = sessionCount++;
+    sessions.set(id, core);
+    return { id, inputs: core.inputs, outputs: core.outputs };
+  },
+  run: (id: number, feeds: NativeTensor[], fetches: number[]) => session(id).run(feeds, fetches),
+  plan: (id: number) => session(id).plan(),
+  profile: (id: number, feeds: NativeTensor[]) => session(id).profile(feeds),
+  async release(id: number) {
+    await session(id).release();
+    sessions.delete(id);
+  },
+};

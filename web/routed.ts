@@ -1,0 +1,24 @@
+// The functions that `env.wasm.proxy` moves to a worker.
+import { env } from './env.js';
+import * as inspector from './inspect.js';
+import * as loader from './loader.js';
+import { connect } from './proxy/client.js';
+import type { Target } from './proxy/protocol.js';
+import * as quantizer from './quantizer.js';
+
+/** `samplesAt` is the position of the argument that holds samples, if one does. */
+function routed<F extends (...args: never[]) => Promise<unknown>>(target: Target, here: F, samplesAt?: number): F {
+  const there = (args: unknown[]) => connect().then((worker) => worker.call(target, args, { samplesAt }));
+  return ((...args) => (env.wasm.proxy ? there(args) : here(...args))) as F;
+}
+
+/** Runs the float model on the samples, and records the range of every tensor. */
+export const calibrate = routed('calibrate', quantizer.calibrate, 1);
+/** Gives every tensor a qtype that honours every force, with the fewest conversions. */
+export const resolveQTypes = routed('resolveQTypes', quantizer.resolveQTypes);
+/** Resolves the qtypes as `resolveQTypes` does, and writes the quantized model. */
+export const quantize = routed('quantize', quantizer.quantize);
+/** Describes a model. With `options`, describes what `quantize` makes of it. */
+export const inspect = routed('inspect', inspector.inspect);
+/** Says which kernels run, and how much memory they hold. Under `env.wasm.proxy`, that is the worker's. */
+export const engine = routed('engine', loader.engine);

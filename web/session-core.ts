@@ -1,0 +1,97 @@
+// The half of a session that lives beside the wasm: on the caller's thread, or in the proxy's worker.
+import { entriesOf, isInt32, isRecord, namesOf } from './checks.js';
+import { describe, invalidOption, quote } from './errors.js';
+import { loadNative } from './loader.js';
+import { type NativeStep, type NativeTensor, unwrap } from './native.js';
+import { fromNativeQType, type QType } from './qtype.js';
+import { type QuantizeOptions, quantize } from './quantize.js';
+import { type ModelSource, type ReadOptions, readFields, readModel } from './source.js';
+import { metadataOf, type ValueMetadata } from './terminals.js';
+
+export interface SessionOptions extends ReadOptions {
+  /** Quantizes the model on load, with these options of `quantize`. */
+  quantize?: boolean | QuantizeOptions;
+  /** Inner tensors to add to the outputs, as codes with their `qtype` where they are quantized. */
+  keep?: string | readonly string[];
+  /** Sizes for the inputs' named dimensions. */
+  freeDimensionOverrides?: Record<string, number>;
+  /** `'disabled'` turns off fusion, and keeps tensors in the model's own layout where it can. */
+  graphOptimizationLevel?: 'disabled' | 'basic' | 'extended' | 'layout' | 'all';
+  /** onnxruntime-web's other options are accepted, and have no effect. */
+  [other: string]: unknown;
+}
+
+/** The options that have an effect. */
+export const sessionFields = ['quantize', 'keep', 'freeDimensionOverrides', 'graphOptimizationLevel', ...readFields];
+
+export interface PlanStep {
+  operator: string;
+  /** Such as `'int8-gemm-simd'`. A `'view'` moves no data. */
+  kernel: string;
+  /** Of the output: `'model'`, `'channels-last'`, or the order of the model's axes in memory. */
+  layout: string;
+  /** The tensors that carry data, by the model's names. */
+  inputs: string[];
+  outputs: string[];
+  qtypes: { inputs: QType[]; outputs: QType[] };
+  /** Its position in `inspect`'s regions. */
+  region: number;
+  /** The model's nodes whose work it does. */
+  sourceNodes: string[];
+}
+
+export interface ProfiledStep extends PlanStep {
+  milliseconds: number;
+}
+
+export interface SessionCore {
+  inputs: ValueMetadata[];
+  outputs: ValueMetadata[];
+  run(feeds: NativeTensor[], fetches: number[]): Promise<NativeTensor[]>;
+  plan(): Promise<PlanStep[]>;
+  profile(feeds: NativeTensor[]): Promise<ProfiledStep[]>;
+  release(): Promise<void>;
+}
+
+function toPlanStep({ inputQTypes, outputQTypes, ...step }: NativeStep): PlanStep {
+  const convert = (qtypes: typeof inputQTypes) => qtypes.map((qtype) => fromNativeQType(qtype));
+  return { ...step, qtypes: { inputs: convert(inputQTypes), outputs: convert(outputQTypes) } };
+}
+
+function bytesOf(model: ModelSource, options: SessionOptions): Promise<Uint8Array> {
+  const { quantize: quantizes } = options;
+  if (!quantizes) return readModel(model, options);
+  if (quantizes !== true && !isRecord(quantizes)) {
+    invalidOption(`quantize must be true or the options of quantize(), but is ${describe(quantizes)}`);
+  }
+  const shared = Object.fromEntries(Object.entries(options).filter(([field]) => readFields.includes(field)));
+  return quantize(model, { ...shared, ...(quantizes !== true && quantizes) }).then((result) => result.model);
+}
+
+export async function createCore(model: ModelSource, options: SessionOptions): Promise<SessionCore> {
+  const settings = {
+    keep: namesOf(options.keep ?? [], 'keep'),
+    fixedDimensions: entriesOf(options.freeDimensionOverrides, 'freeDimensionOverrides').map(
+      ([name, size]): [string, number] =>
+        isInt32(size) && size >= 0
+          ? [name, size]
+          : invalidOption(`dimension ${quote(name)} can't be ${describe(size)}`),
+    ),
+    optimizes: options.graphOptimizationLevel !== 'disabled',
+  };
+  const [bytes, native] = await Promise.all([bytesOf(model, options), loadNative()]);
+  options.signal?.throwIfAborted();
+  const handle = unwrap(native.createSession(bytes, settings));
+  const plan = () => unwrap(handle.plan()).map(toPlanStep);
+  return {
+    inputs: unwrap(handle.inputs()).map(metadataOf),
+    outputs: unwrap(handle.outputs()).map(metadataOf),
+    run: async (feeds, fetches) => unwrap(handle.run(feeds, fetches)),
+    plan: async () => plan(),
+    async profile(feeds) {
+      const times = unwrap(handle.profile(feeds));
+      return plan().map((step, i) => ({ ...step, milliseconds: times[i] as number }));
+    },
+    release: async () => handle.delete(),
+  };
+}
