@@ -1,11 +1,19 @@
 #include "api/quantizer.h"
 
+#include "api/compare.h"
 #include "records.h"
 
 namespace quant8::bindings {
 
 // clang-format off
 QUANT8_RECORD(Range, field("min", x.min), field("max", x.max));
+QUANT8_RECORD(ChannelStatistics,
+  field("means", x.means), field("mins", x.mins), field("maxes", x.maxes));
+QUANT8_RECORD(Statistics,
+  field("extremes", x.extremes), field("growth", x.growth), field("percentile", x.percentile),
+  field("mse", x.mse), field("entropy", x.entropy), field("elements", x.elements),
+  field("meanSquare", x.mean_square), field("zeros", x.zeros), field("histogram", x.histogram),
+  field("channels", x.channels), field("sensitivity", x.sensitivity));
 QUANT8_RECORD(Force,
   field("dtype", x.dtype), field("scale", x.scale), field("zeroPoint", x.zero_point));
 QUANT8_RECORD(QuantizeOptions,
@@ -24,16 +32,30 @@ QUANT8_RECORD(Report,
   field("choices", x.choices));
 QUANT8_RECORD(api::Quantized,
   field("report", x.report), field("model", copy_out(x.model.data(), x.model.size())));
+QUANT8_RECORD(api::TensorError,
+  field("name", x.name), field("operator", x.op), field("dtype", x.dtype), field("sqnr", x.sqnr),
+  field("isolatedSqnr", x.isolated_sqnr), field("clipped", x.clipped));
+QUANT8_RECORD(api::OutputError,
+  field("name", x.name), field("signals", x.signals), field("noises", x.noises),
+  field("sqnr", x.sqnr));
+QUANT8_RECORD(api::Comparison, field("outputs", x.outputs), field("tensors", x.tensors));
 // clang-format on
 
 EMSCRIPTEN_BINDINGS(quantizer) {
-  using api::Calibrator, emscripten::class_, emscripten::function;
+  using api::Calibrator, api::Comparer, emscripten::class_, emscripten::function;
 
   class_<Calibrator>("Calibrator")
       .smart_ptr<std::shared_ptr<Calibrator>>("CalibratorHandle")
       .function("inputs", Exported<&Calibrator::inputs>::call)
       .function("add", Exported<&Calibrator::add>::call)
-      .function("ranges", Exported<&Calibrator::ranges>::call);
+      .function("statistics", Exported<&Calibrator::statistics>::call);
+  class_<Comparer>("Comparer")
+      .smart_ptr<std::shared_ptr<Comparer>>("ComparerHandle")
+      .function("inputs", Exported<&Comparer::inputs>::call)
+      .function("add", Exported<&Comparer::add>::call)
+      .function("result", Exported<&Comparer::result>::call);
+  function("createComparer",
+           Exported<create<Comparer, std::string_view, std::string_view, bool>>::call);
   function("createCalibrator", Exported<create<Calibrator, std::string_view>>::call);
   function("resolveQTypes", Exported<api::resolve_qtypes>::call);
   function("quantize", Exported<api::quantize>::call);

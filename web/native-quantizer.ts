@@ -1,16 +1,44 @@
 // What bindings/quantizer.cpp exports.
 import type { Maybe, NativeQType, NativeTensor, NativeTerminal, Outcome, Pairs } from './native.js';
+import type { DType } from './qtype.js';
 
 export interface NativeRange {
   min: number;
   max: number;
 }
 
-export interface NativeCalibrator {
+export interface NativeStatistics {
+  extremes: NativeRange;
+  growth: NativeRange;
+  percentile: NativeRange;
+  mse: NativeRange;
+  entropy: NativeRange;
+  elements: number;
+  meanSquare: number;
+  zeros: number;
+  histogram?: number[];
+  channels: Maybe<{ means: number[]; mins: number[]; maxes: number[] }>;
+  sensitivity: Maybe<number>;
+}
+
+/** What takes samples one by one. */
+export interface NativeSink {
   inputs(): Outcome<NativeTerminal[]>;
   add(feeds: NativeTensor[]): Outcome<void>;
-  ranges(): Outcome<Pairs<NativeRange>>;
   delete(): void;
+}
+
+export interface NativeCalibrator extends NativeSink {
+  statistics(percentile: number): Outcome<Pairs<NativeStatistics>>;
+}
+
+export interface NativeComparison {
+  outputs: { name: string; signals: number[]; noises: number[]; sqnr: number }[];
+  tensors: { name: string; operator: string; dtype: DType; sqnr: number; isolatedSqnr: number; clipped: number }[];
+}
+
+export interface NativeComparer extends NativeSink {
+  result(): Outcome<NativeComparison>;
 }
 
 export interface NativeForce {
@@ -40,6 +68,7 @@ export interface NativeReport {
 
 export interface NativeQuantizer {
   createCalibrator(model: Uint8Array): Outcome<NativeCalibrator>;
+  createComparer(reference: Uint8Array, quantized: Uint8Array, looksInside: boolean): Outcome<NativeComparer>;
   resolveQTypes(model: Uint8Array, options: NativeQuantizeOptions): Outcome<NativeReport>;
   quantize(
     model: Uint8Array,

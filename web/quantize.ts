@@ -1,20 +1,12 @@
-import {
-  type CalibrateOptions,
-  type Calibration,
-  calibrate,
-  calibrateFields,
-  checkCalibrateOptions,
-  type Ranges,
-  rangesOf,
-  type Samples,
-  toNativeRanges,
-} from './calibrate.js';
+import { type CalibrateOptions, calibrate, calibrateFields, checkCalibrateOptions } from './calibrate.js';
+import { type Calibration, type Ranges, readCalibration, toNativeRanges } from './calibration.js';
 import { checkFields, choose, entriesOf, namesOf } from './checks.js';
 import { invalidOption, Quant8Error, quote } from './errors.js';
 import { loadNative } from './loader.js';
 import { type NativeQType, unwrap } from './native.js';
 import type { NativeQuantizeOptions, NativeReport } from './native-quantizer.js';
 import { type DType, type Force, fromNativeQType, type QType, toNativeForce } from './qtype.js';
+import type { Samples } from './samples.js';
 import { type ModelSource, readModel } from './source.js';
 
 export type Io = 'float' | 'quantized';
@@ -99,7 +91,7 @@ function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
   return {
     forces: entriesOf(options.force, 'force').map(([key, force]) => [key, toNativeForce(force, `force ${quote(key)}`)]),
     ranges: toNativeRanges(options.ranges, 'ranges'),
-    calibrated: calibration === undefined ? undefined : rangesOf(calibration),
+    calibrated: calibration === undefined ? undefined : readCalibration(calibration, options.method).ranges,
     scheme: choose(options.scheme, ['scaled', 'pow2'], 'scheme'),
     strict: choose(options.strict, [false, true], 'strict') === 1,
     include: include === undefined ? undefined : namesOf(include, 'include'),
@@ -114,9 +106,10 @@ async function prepare(model: ModelSource, options: QuantizeOptions) {
   const { samples, onProgress, signal } = options;
   const [bytes, native] = await Promise.all([readModel(model, options), loadNative()]);
   if (samples !== undefined) {
-    settings.calibrated = rangesOf(
+    settings.calibrated = readCalibration(
       await calibrate(bytes, samples, { ...(onProgress && { onProgress }), ...(signal && { signal }) }),
-    );
+      options.method,
+    ).ranges;
   }
   signal?.throwIfAborted();
   return { native, bytes, settings };

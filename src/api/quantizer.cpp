@@ -7,13 +7,6 @@
 namespace quant8::api {
 namespace {
 
-Graph load_unfused(std::string_view model) {
-  Graph graph = load(model);
-  fold_constants(graph);
-  lay_out(graph, {});
-  return graph;
-}
-
 // Resolves, and rewrites the graph if `exports`.
 Report resolve_graph(Graph& graph, const QuantizeOptions& options, bool exports) {
   for (const auto& [name, force] : options.forces) {
@@ -28,18 +21,6 @@ Report resolve_graph(Graph& graph, const QuantizeOptions& options, bool exports)
 }
 
 }  // namespace
-
-Calibrator::Calibrator(std::string_view model) : executor_(load_unfused(model)) {}
-
-void Calibrator::add(const std::vector<Tensor>& feeds) {
-  const std::vector<Terminal>& terminals = executor_.graph().inputs;
-  for (size_t i = 0; i < std::min(feeds.size(), terminals.size()); ++i)
-    observer_.observe(*terminals[i].value, feeds[i]);
-  executor_.run(feeds, [&](const Step& step) {
-    for (size_t i = 0; i < step.outputs.size(); ++i)
-      observer_.observe(*step.node->output(i), *step.outputs[i]);
-  });
-}
 
 Report resolve_qtypes(std::string_view model, const QuantizeOptions& options) {
   Graph graph = load(model);

@@ -1,21 +1,35 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "quant/options.h"
+#include "kernels/statistics.h"
+#include "quant/statistics.h"
 
 namespace quant8 {
 
-// The extremes of each float tensor over all runs, by the model's names.
-class RangeObserver {
+// Gathers the statistics of one tensor, in memory that doesn't grow with the number of samples.
+class TensorObserver {
  public:
-  // Passes over infinities, and fails on NaN.
+  // With an axis, it also gathers statistics for each index along it.
+  explicit TensorObserver(std::optional<int64_t> axis) : axis_(axis) {}
+
+  // `value` gives the layout. Passes over infinities, and fails on NaN.
   void observe(const Value& value, const Tensor& tensor);
 
-  // A tensor that never held a finite value gets [0, 0].
-  Ranges ranges() const;
+  // The same values as `statistics` gives. [0, 0] if it never held a finite value.
+  Range extremes() const;
+  Statistics statistics(double percentile) const;
 
  private:
-  std::map<std::string, std::optional<Range>> ranges_;
+  void observe_channels(const Value& value, const Tensor& tensor);
+
+  std::optional<int64_t> axis_;
+  FloatCounts counts_;
+  ChannelTotals channels_;
+  // The largest few of the samples' maxima, and of their negated minima, in descending order.
+  std::vector<double> highest_;
+  std::vector<double> lowest_;
+  double elements_ = 0;
+  double samples_ = 0;
 };
 
 }  // namespace quant8

@@ -1,0 +1,212 @@
+// The quantized model runs once for each sample, and the float model twice: as it is, and then
+// with each tensor replaced by the quantized model's. In that second run a step reads what its
+// quantized twin read, so the difference between their results is that step's error alone.
+
+#include "api/compare.h"
+
+#include <cstring>
+
+#include "api/watch.h"
+#include "kernels/copy.h"
+#include "quant/tables.h"
+
+namespace quant8::api {
+namespace {
+
+Graph prepare_quantized(std::string_view model) {
+  Graph graph = load(model);
+  find_terminal_qtypes(graph);
+  lower(graph, {});
+  lay_out(graph, {});
+  return graph;
+}
+
+size_t position_of(const std::vector<Terminal>& terminals, const std::string& name,
+                   const char* owner, const char* kind) {
+  const auto found = std::ranges::find(terminals, name, &Terminal::name);
+  if (found == terminals.end()) {
+    invalid_input("the ", owner, " model has no ", kind, " ", quote(name),
+                  ", so the two are not forms of one model");
+  }
+  return static_cast<size_t>(found - terminals.begin());
+}
+
+Tensor to_floats(const Tensor& tensor, const std::optional<QType>& qtype) {
+  if (tensor.dtype == DType::kFloat32) return tensor;
+  Tensor floats = Tensor::allocate(DType::kFloat32, tensor.shape);
+  if (qtype) {
+    convert(tensor, *qtype, floats, {});
+  } else {
+    cast(tensor, floats);
+  }
+  return floats;
+}
+
+}  // namespace
+
+Tensor Comparer::Copy::in_floats(const Permutation& wanted) const {
+  const Tensor floats = to_floats(tensor, qtype);
+  const size_t rank = floats.shape.size();
+  if (layout == wanted || (!wanted.empty() && wanted.size() != rank)) return floats;
+  Permutation permutation = layout.empty() ? identity_permutation(rank) : inverse(layout);
+  if (!wanted.empty()) permutation = permuted(permutation, wanted);
+  Tensor moved = Tensor::allocate(DType::kFloat32, permuted(floats.shape, permutation));
+  if (moved.size() > 0) {
+    copy_strided(floats.data, permuted(strides_of(floats.shape), permutation), moved.shape,
+                 sizeof(float), moved.data);
+  }
+  return moved;
+}
+
+Comparer::Comparer(std::string_view reference, std::string_view quantized, bool looks_inside)
+    : looks_inside_(looks_inside),
+      reference_(prepare_reference(reference)),
+      quantized_(prepare_quantized(quantized)),
+      by_actual_(quantized_.graph().values().size()) {
+  match_terminals();
+  if (looks_inside_) match_tensors();
+}
+
+Graph Comparer::prepare_reference(std::string_view model) {
+  Graph graph = load_float(model);
+  for_each_activation(graph, [&](const Value& value) {
+    order_.push_back(value.name);
+    matches_[value.name].op = value.producer != nullptr ? value.producer->op : "";
+  });
+  for (const Table& table : looks_inside_ ? find_tables(graph) : std::vector<Table>{}) {
+    if (!table.owns_source()) continue;
+    const Range live = table.live_range();
+    matches_[table.source->name].live = {live.min, live.max};
+  }
+  lay_out(graph, {});
+  return graph;
+}
+
+void Comparer::match_terminals() {
+  const Graph& expected = reference_.graph();
+  const Graph& actual = quantized_.graph();
+  for (const Terminal& input : actual.inputs)
+    input_sources_.push_back(position_of(expected.inputs, input.name, "float", "input"));
+  for (const Terminal& output : expected.outputs()) {
+    output_sources_.push_back(position_of(actual.outputs(), output.name, "quantized", "output"));
+    outputs_.push_back({output.name});
+  }
+  output_totals_.resize(outputs_.size());
+}
+
+Comparer::Match* Comparer::find_match(const Value& value) {
+  std::string_view name = value.original().name;
+  // In ONNX Runtime's QLinear form, only the codes are left, and under this suffix.
+  for (const std::string_view suffix : {"", "_quantized"}) {
+    if (!name.ends_with(suffix)) continue;
+    const auto found = matches_.find(std::string(name.substr(0, name.size() - suffix.size())));
+    if (found != matches_.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+void Comparer::match_tensors() {
+  for_each_activation(reference_.graph(), [&](const Value& value) {
+    const auto found = matches_.find(value.original().name);
+    if (found != matches_.end() && found->second.expected == nullptr)
+      found->second.expected = &value;
+  });
+  // Of a tensor's forms, the first with codes is the one that readers see, or else the first.
+  const auto offer = [&](const Port& port) {
+    Match* match = port.value != nullptr ? find_match(*port.value) : nullptr;
+    if (match == nullptr || !match->qtype.is_float()) return;
+    if (!port.qtype && (match->actual != nullptr || port.value->dtype != DType::kFloat32)) return;
+    if (match->actual != nullptr) by_actual_[match->actual->id] = nullptr;
+    match->actual = port.value;
+    match->qtype = port.qtype.value_or(QType{});
+    by_actual_[port.value->id] = match;
+  };
+  for (const Terminal& input : quantized_.graph().inputs) offer({input.value, input.qtype});
+  for (const Node& node : quantized_.graph().nodes()) std::ranges::for_each(node.outputs, offer);
+}
+
+void Comparer::run_quantized(const std::vector<Tensor>& feeds) {
+  std::vector<Tensor> inputs;
+  for (size_t i = 0; i < input_sources_.size() && input_sources_[i] < feeds.size(); ++i) {
+    const Tensor& feed = feeds[input_sources_[i]];
+    const std::optional<QType>& qtype = quantized_.graph().inputs[i].qtype;
+    inputs.push_back(feed);
+    if (!qtype || qtype->axis || feed.dtype != DType::kFloat32) continue;
+    inputs.back() = Tensor::allocate(qtype->dtype, feed.shape);
+    convert(feed, {}, inputs.back(), *qtype);
+  }
+  watch(quantized_, inputs, [&](const Value& value, const Tensor& tensor) {
+    Match* match = by_actual_[value.id];
+    if (match != nullptr) match->copy = {tensor.clone(), match->qtype, value.layout};
+  });
+}
+
+void Comparer::measure(const Value& value, const Tensor& expected) {
+  Match* match = find_match(value);
+  if (match == nullptr || match->expected != &value || !match->copy) return;
+  const Tensor actual = match->copy->in_floats(value.layout);
+  // A shape can depend on the data, or the name can be another tensor's by chance.
+  if (actual.shape != expected.shape) return match->copy.reset();
+  const std::span<const float> values = expected.values<const float>();
+  match->accumulated.add(values, actual.values<const float>(), match->live);
+  match->count += static_cast<double>(values.size());
+  if (match->qtype.is_float() || match->qtype.axis) return;
+  const Range held = held_range(match->qtype.at());
+  const double half_step = std::abs(match->qtype.scales[0]) / 2;
+  const auto bound = [](double end, bool matters) {
+    return static_cast<float>(matters ? end : std::copysign(HUGE_VAL, end));
+  };
+  match->clipped += static_cast<double>(
+      count_outside(values, bound(held.min - half_step, held.min - half_step > match->live.lowest),
+                    bound(held.max + half_step, held.max + half_step < match->live.highest)));
+}
+
+void Comparer::isolate(const Value& value, const Tensor& expected) {
+  Match* match = find_match(value);
+  if (match == nullptr || match->expected != &value || !match->copy) return;
+  const Tensor actual = match->copy->in_floats(value.layout);
+  match->copy.reset();
+  if (actual.shape != expected.shape) return;
+  match->isolated.add(expected.values<const float>(), actual.values<const float>(), match->live);
+  std::ranges::copy(actual.values<const float>(), expected.values<float>().begin());
+}
+
+void Comparer::add(const std::vector<Tensor>& feeds) {
+  run_quantized(feeds);
+  watch(reference_, feeds,
+        [&](const Value& value, const Tensor& tensor) { measure(value, tensor); });
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const size_t source = output_sources_[i];
+    const Tensor expected = to_floats(reference_.output(i), std::nullopt);
+    const Tensor actual =
+        to_floats(quantized_.output(source), quantized_.graph().outputs()[source].qtype);
+    const std::span<const float> values = expected.values<const float>();
+    // An output of another shape counts as all noise.
+    const bool fits = actual.shape == expected.shape;
+    Energy energy;
+    energy.add(values, fits ? actual.values<const float>() : values);
+    if (!fits) energy.noise = std::max(energy.signal, 1.0);
+    output_totals_[i].signal += energy.signal;
+    output_totals_[i].noise += energy.noise;
+    if (looks_inside_) continue;
+    outputs_[i].signals.push_back(energy.signal);
+    outputs_[i].noises.push_back(energy.noise);
+  }
+  if (!looks_inside_) return;
+  watch(reference_, copies_of(feeds),
+        [&](const Value& value, const Tensor& tensor) { isolate(value, tensor); });
+}
+
+Comparison Comparer::result() const {
+  Comparison result = {outputs_};
+  for (size_t i = 0; i < outputs_.size(); ++i) result.outputs[i].sqnr = output_totals_[i].sqnr();
+  for (const std::string& name : order_) {
+    const Match& match = matches_.at(name);
+    if (match.count == 0) continue;
+    result.tensors.push_back({name, match.op, match.qtype.dtype, match.accumulated.sqnr(),
+                              match.isolated.sqnr(), match.clipped / match.count});
+  }
+  return result;
+}
+
+}  // namespace quant8::api

@@ -1,0 +1,36 @@
+#pragma once
+
+// What a calibration knows about a tensor. web/calibration.ts describes the saved form.
+
+#include <map>
+
+#include "quant/scheme.h"
+
+namespace quant8 {
+
+// Along the axis that products with weights sum over.
+struct ChannelStatistics {
+  std::vector<double> means;
+  std::vector<double> mins;
+  std::vector<double> maxes;
+};
+
+struct Statistics {
+  Range extremes;  // of the finite values
+  Range growth;    // how far each extreme tends to move when a sample sets a new record
+  Range percentile;
+  Range mse;
+  Range entropy;
+  double elements = 0;  // in an average sample
+  double mean_square = 0;
+  double zeros = 0;               // their share
+  std::vector<double> histogram;  // equal bins between the extremes
+  std::optional<ChannelStatistics> channels;
+  // The noise at the model's outputs, relative to their signal, for each unit of the square of the
+  // step that this tensor is rounded to.
+  std::optional<double> sensitivity;
+};
+
+using StatisticsByName = std::map<std::string, Statistics>;
+
+}  // namespace quant8

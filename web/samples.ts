@@ -1,0 +1,65 @@
+// Reads samples once, and keeps the page responsive meanwhile.
+import { isIterable } from './checks.js';
+import { describe, invalidOption, Quant8Error } from './errors.js';
+import { type NativeTensor, unwrap } from './native.js';
+import type { NativeSink } from './native-quantizer.js';
+import type { Progress, ProgressOptions } from './progress.js';
+import { type Feeds, orderFeeds } from './terminals.js';
+
+export type Samples = Iterable<Feeds> | AsyncIterable<Feeds>;
+
+export function checkSamples(samples: unknown): void {
+  if (!isIterable(samples) && !(Symbol.asyncIterator in Object(samples))) {
+    invalidOption(`samples must be an iterable of feeds, such as [{ input: tensor }], but are ${describe(samples)}`);
+  }
+}
+
+export function checkProgressOptions({ onProgress, signal }: ProgressOptions): void {
+  if (onProgress !== undefined && typeof onProgress !== 'function') invalidOption('onProgress must be a function');
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
+    invalidOption('signal must be an AbortSignal');
+}
+
+/** Reports a step, lets timers and input events run if they haven't for a while, and honours an abort. */
+export type Pace = (progress?: Progress) => Promise<void>;
+
+export function pacer({ onProgress, signal }: ProgressOptions): Pace {
+  let last = performance.now();
+  return async (progress) => {
+    if (progress) onProgress?.(progress);
+    if (performance.now() - last >= 50) {
+      await new Promise((resolve) => setTimeout(resolve));
+      last = performance.now();
+    }
+    signal?.throwIfAborted();
+  };
+}
+
+/** Adds the sample's position to any error of `action`. */
+export function inSample(index: number, action: () => void): void {
+  try {
+    action();
+  } catch (error) {
+    throw error instanceof Quant8Error ? new Quant8Error(error.code, `sample ${index}: ${error.message}`) : error;
+  }
+}
+
+/** Passes each sample to `take`, in the order of the sink's inputs. Returns how many there were. */
+export async function readSamples(
+  samples: Samples,
+  sink: NativeSink,
+  stage: Progress['stage'],
+  pace: Pace,
+  take = (feeds: NativeTensor[], _index: number) => unwrap(sink.add(feeds)),
+): Promise<number> {
+  const names = unwrap(sink.inputs()).map((input) => input.name);
+  const total = Array.isArray(samples) && { total: samples.length };
+  let done = 0;
+  await pace();
+  for await (const feeds of samples) {
+    inSample(done, () => take(orderFeeds(feeds, names), done));
+    await pace({ stage, done: ++done, ...total });
+  }
+  if (done === 0) invalidOption('samples is empty. At least one is needed, and a generator can be read only once');
+  return done;
+}
