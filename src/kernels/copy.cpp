@@ -1,5 +1,6 @@
 #include "kernels/copy.h"
 
+#include "kernels/element_size.h"
 #include "kernels/runs.h"
 #include "kernels/simd.h"
 
@@ -21,16 +22,6 @@ void copy_bytes(std::byte* target, const std::byte* source, size_t size) {
     store(target + i, load<U8x16>(source + i));
   }
   store(target + size - kVector, load<U8x16>(source + size - kVector));
-}
-
-template <class Visitor>
-void visit_size(size_t element_size, const Visitor& visitor) {
-  switch (element_size) {
-    case 1: return visitor(uint8_t{});
-    case 2: return visitor(uint16_t{});
-    case 4: return visitor(uint32_t{});
-    default: return visitor(uint64_t{});
-  }
 }
 
 class Gatherer {
@@ -111,6 +102,11 @@ void copy_strided(const std::byte* source, const Strides& strides, const Shape& 
       }
     }
   });
+}
+
+void copy_broadcast(const Tensor& source, const Tensor& target) {
+  copy_strided(source.data, broadcast_strides(source.shape, target.shape.size()), target.shape,
+               size_of(target.dtype), target.data);
 }
 
 void gather(const Tensor& source, const AxisMaps& maps, const std::byte* fill,

@@ -13,6 +13,8 @@ namespace quant8 {
 void copy_strided(const std::byte* source, const Strides& strides, const Shape& shape,
                   size_t element_size, std::byte* target);
 
+void copy_broadcast(const Tensor& source, const Tensor& target);
+
 // For each axis, the source index of every target index, or null to keep the axis as it is.
 // An index of kFill selects the fill element.
 using AxisMaps = std::array<const int32_t*, kMaxRank>;

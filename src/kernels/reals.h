@@ -11,7 +11,9 @@ struct Reals {
   Encoding encoding;
 
   bool is_float() const { return encoding.dtype == DType::kFloat32; }
-  std::byte* at(size_t index) const { return data + index * size_of(encoding.dtype); }
+  std::byte* at(size_t index) const {
+    return data + index * (is_float() ? sizeof(float) : size_of(encoding.dtype));
+  }
 
   // Returns the elements in place if they are floats, and otherwise dequantized into `buffer`.
   const float* read(size_t index, size_t count, float* buffer) const {
@@ -26,6 +28,7 @@ struct Reals {
   }
 
   void write(size_t index, size_t count, const float* values) const {
+    if (is_float() && static_cast<const void*>(values) == at(index)) return;
     convert(values, {}, at(index), encoding, count);
   }
 };

@@ -4,14 +4,22 @@
 
 namespace quant8 {
 
-enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
+// clang-format off
+enum class Reduction : uint8_t {
+  kSum, kMean, kMax, kMin, kProduct, kL1, kL2, kSumOfSquares, kLogSum, kLogSumExp,
+};
+// clang-format on
 
 // Accumulates in doubles, so that the order of the axes in memory barely matters.
 void reduce(Reduction reduction, const Reals& source, const Shape& shape, const Dims& axes,
             const Reals& target, Scratch& scratch);
 
-void softmax(const Reals& source, const Shape& shape, size_t axis, const Reals& target,
-             Scratch& scratch);
+// The same for plain tensors of any dtype. Integers wrap.
+void reduce(Reduction reduction, const Tensor& source, const Dims& axes, const Tensor& target,
+            Scratch& scratch);
+
+// Passes over NaN.
+float largest_of(const float* values, size_t count);
 
 struct Extremes {
   float min = std::numeric_limits<float>::infinity();

@@ -1,4 +1,7 @@
+#include "kernels/binary.h"
 #include "kernels/unary.h"
+#include "ops/checks.h"
+#include "ops/expansion.h"
 #include "ops/rewrite.h"
 
 namespace quant8 {
@@ -12,16 +15,28 @@ class Activation : public Op {
  public:
   explicit Activation(const Unary& function) : function_(function) {}
 
+  void infer_dtypes(Inference& io) const override {
+    const DType dtype = io.inputs[0].dtype;
+    const bool is_for_bits = function_.kind == Kind::kNot || function_.kind == Kind::kComplement;
+    if (dtype == DType::kFloat32 ? is_for_bits : !has_wide_form(function_.kind, dtype))
+      unsupported(name_of(dtype), " input is not supported");
+    if (function_.kind == Kind::kIsNan || function_.kind == Kind::kIsInfinite)
+      io.outputs[0].dtype = DType::kBool;
+  }
+
   PackedInputs prepare(const Node& node) override {
     const Encoding from = encoding_of(node.inputs[0]);
     const Encoding to = encoding_of(node.outputs[0]);
-    if (is_8_bit(from.dtype) && is_8_bit(to.dtype)) table_ = tabulate(function_, from, to);
+    if (holds_reals(node.inputs[0]) && is_8_bit(from.dtype) && is_8_bit(to.dtype))
+      table_ = tabulate(function_, from, to);
     return {};
   }
 
   void run(const Run& run) override {
     if (table_) return look_up(*table_, run.input().data, run.output().data, run.input().size());
-    apply(function_, run.input_reals(), run.output_reals(), run.input().size());
+    if (!holds_reals(run.node.inputs[0]))
+      return apply_wide(function_, run.input(), run.output(), run.scratch);
+    apply(function_, run.input_reals(), output_as_reals(run), run.input().size());
   }
 
   std::string kernel(const Node& /*node*/) const override { return table_ ? "int8-table" : ""; }
@@ -33,22 +48,42 @@ class Activation : public Op {
   std::optional<ByteTable> table_;
 };
 
+std::unique_ptr<Op> activation_of(const Unary& function) {
+  return std::make_unique<Activation>(function);
+}
+
 template <Kind K>
 std::unique_ptr<Op> parse_plain(AttributeReader& /*attributes*/) {
-  return std::make_unique<Activation>(Unary{K});
+  return activation_of({K});
 }
 
-std::unique_ptr<Op> parse_relu(AttributeReader& /*attributes*/) {
-  return std::make_unique<Activation>(Unary{Kind::kClip, 0, kInfinity});
-}
-
-std::unique_ptr<Op> parse_leaky_relu(AttributeReader& attributes) {
-  return std::make_unique<Activation>(Unary{Kind::kLeakyRelu, attributes.real("alpha", 0.01F)});
+template <Kind K, int Hundredths>
+std::unique_ptr<Op> parse_with_alpha(AttributeReader& attributes) {
+  return activation_of({K, attributes.real("alpha", Hundredths / 100.0F), 1});
 }
 
 std::unique_ptr<Op> parse_hard_sigmoid(AttributeReader& attributes) {
-  return std::make_unique<Activation>(
-      Unary{Kind::kHardSigmoid, attributes.real("alpha", 0.2F), attributes.real("beta", 0.5F)});
+  return activation_of(
+      {Kind::kHardSigmoid, attributes.real("alpha", 0.2F), attributes.real("beta", 0.5F)});
+}
+
+std::unique_ptr<Op> parse_selu(AttributeReader& attributes) {
+  return activation_of(
+      {Kind::kElu, attributes.real("alpha", 1.67326319F), attributes.real("gamma", 1.05070102F)});
+}
+
+std::unique_ptr<Op> parse_shrink(AttributeReader& attributes) {
+  return activation_of({Kind::kShrink, attributes.real("lambd", 0.5F), attributes.real("bias", 0)});
+}
+
+std::unique_ptr<Op> parse_gelu(AttributeReader& attributes) {
+  const bool uses_tanh = attributes.choice("approximate", {"none", "tanh"}) == 1;
+  return activation_of({uses_tanh ? Kind::kTanhGelu : Kind::kGelu});
+}
+
+std::unique_ptr<Op> parse_is_infinite(AttributeReader& attributes) {
+  return activation_of({Kind::kIsInfinite, attributes.flag("detect_negative", true) ? 1.0F : 0,
+                        attributes.flag("detect_positive", true) ? 1.0F : 0});
 }
 
 Unary clip_between(const Tensor* lowest, const Tensor* highest) {
@@ -60,7 +95,17 @@ bool has_constant_bounds(const Node& node) {
   const auto is_fixed = [&](size_t i) {
     return node.input(i) == nullptr || node.constant_input(i) != nullptr;
   };
-  return is_fixed(1) && is_fixed(2);
+  return holds_reals(node.inputs[0]) && is_fixed(1) && is_fixed(2);
+}
+
+// For dtypes whose bounds a float can't hold.
+void clip_plain(const Run& run, const Tensor* lowest, const Tensor* highest) {
+  const Tensor& input = run.input();
+  const Tensor& output = run.output();
+  combine(Arithmetic::kMax, input, lowest != nullptr ? lowest->reshaped({}) : input, output,
+          run.scratch);
+  if (highest != nullptr)
+    combine(Arithmetic::kMin, output, highest->reshaped({}), output, run.scratch);
 }
 
 class Clip : public Activation {
@@ -68,7 +113,7 @@ class Clip : public Activation {
   Clip() : Activation({}) {}
 
   void infer_dtypes(Inference& io) const override {
-    for (const size_t i : {1, 2}) io.require_dtype(i, DType::kFloat32);
+    for (const size_t i : {1, 2}) io.require_dtype(i, io.inputs[0].dtype);
   }
 
   void infer_shapes(Inference& io) const override {
@@ -83,10 +128,30 @@ class Clip : public Activation {
   }
 
   void run(const Run& run) override {
+    if (!holds_reals(run.node.inputs[0])) return clip_plain(run, run.find(1), run.find(2));
     function_ = clip_between(run.find(1), run.find(2));
     Activation::run(run);
   }
 };
+
+class Relu : public Activation {
+ public:
+  Relu() : Activation({Kind::kClip, 0, kInfinity}) {}
+
+  void infer_dtypes(Inference& /*io*/) const override {}
+
+  void run(const Run& run) override {
+    if (holds_reals(run.node.inputs[0])) return Activation::run(run);
+    int64_t bits = 0;
+    const Tensor zero = {run.input().dtype, {}, reinterpret_cast<std::byte*>(&bits)};
+    clip_plain(run, &zero, nullptr);
+  }
+};
+
+void upgrade_swish(Graph& graph, Node& node) {
+  Expansion e(graph, node);
+  e.finish({e.swish(e.input(0), e.attributes.real("alpha", 1))});
+}
 
 void upgrade_clip(Graph& graph, Node& node) {
   if (graph.opset >= 11) return;
@@ -101,27 +166,78 @@ std::optional<Clamp> clip_as_clamp(const Node& node) {
   return std::nullopt;
 }
 
-std::optional<Clamp> relu_as_clamp(const Node& /*node*/) { return Clamp{.lowest = 0}; }
+std::optional<Clamp> relu_as_clamp(const Node& node) {
+  if (!holds_reals(node.inputs[0])) return std::nullopt;
+  return Clamp{.lowest = 0};
+}
 
 constexpr OpRow activation(OpRow row) {
-  row.takes_only_floats = true;
   row.role = Role::kComputing;
   row.layout = any_layout;
   return row;
 }
 
-constexpr auto kRows = std::to_array({
+// A function that magnifies the rounding of its input, so it stays in float.
+template <Kind K>
+constexpr OpRow steep(std::string_view name, int64_t since_opset = 1) {
+  return {.name = name, .since_opset = since_opset, .parse = parse_plain<K>, .layout = any_layout};
+}
+
+template <Kind K>
+constexpr OpRow gentle(std::string_view name, int64_t since_opset = 1) {
+  return activation(steep<K>(name, since_opset));
+}
+
+constexpr auto kRows = std::to_array<OpRow>({
+    gentle<Kind::kAbs>("Abs"),
+    steep<Kind::kAcos>("Acos"),
+    steep<Kind::kAcosh>("Acosh", 9),
+    steep<Kind::kAsin>("Asin"),
+    gentle<Kind::kAsinh>("Asinh", 9),
+    gentle<Kind::kAtan>("Atan"),
+    steep<Kind::kAtanh>("Atanh", 9),
+    steep<Kind::kComplement>("BitwiseNot", 18),
+    steep<Kind::kCeil>("Ceil"),
+    activation({.name = "Celu", .since_opset = 12, .parse = parse_with_alpha<Kind::kCelu, 100>}),
     activation({.name = "Clip",
                 .inputs = {1, 3},
                 .parse = parse_as<Clip>,
                 .upgrade = upgrade_clip,
                 .as_clamp = clip_as_clamp}),
+    steep<Kind::kCos>("Cos"),
+    steep<Kind::kCosh>("Cosh", 9),
+    activation({.name = "Elu", .parse = parse_with_alpha<Kind::kElu, 100>}),
+    gentle<Kind::kErf>("Erf", 9),
+    steep<Kind::kExp>("Exp"),
+    steep<Kind::kFloor>("Floor"),
+    activation({.name = "Gelu", .since_opset = 20, .parse = parse_gelu}),
     activation({.name = "HardSigmoid", .parse = parse_hard_sigmoid}),
-    activation({.name = "HardSwish", .since_opset = 14, .parse = parse_plain<Kind::kHardSwish>}),
-    activation({.name = "LeakyRelu", .parse = parse_leaky_relu}),
-    activation({.name = "Relu", .parse = parse_relu, .as_clamp = relu_as_clamp}),
-    activation({.name = "Sigmoid", .parse = parse_plain<Kind::kSigmoid>}),
-    activation({.name = "Tanh", .parse = parse_plain<Kind::kTanh>}),
+    gentle<Kind::kHardSwish>("HardSwish", 14),
+    {.name = "IsInf", .since_opset = 10, .parse = parse_is_infinite, .layout = any_layout},
+    steep<Kind::kIsNan>("IsNaN", 9),
+    activation({.name = "LeakyRelu", .parse = parse_with_alpha<Kind::kLeakyRelu, 1>}),
+    steep<Kind::kLog>("Log"),
+    gentle<Kind::kMish>("Mish", 18),
+    gentle<Kind::kNegate>("Neg"),
+    steep<Kind::kNot>("Not"),
+    steep<Kind::kReciprocal>("Reciprocal"),
+    activation({.name = "Relu", .parse = parse_as<Relu>, .as_clamp = relu_as_clamp}),
+    steep<Kind::kRound>("Round", 11),
+    activation({.name = "Selu", .parse = parse_selu}),
+    activation({.name = "Shrink", .since_opset = 9, .parse = parse_shrink}),
+    gentle<Kind::kSigmoid>("Sigmoid"),
+    steep<Kind::kSign>("Sign", 9),
+    steep<Kind::kSin>("Sin"),
+    steep<Kind::kSinh>("Sinh", 9),
+    gentle<Kind::kSoftplus>("Softplus"),
+    gentle<Kind::kSoftsign>("Softsign"),
+    steep<Kind::kSqrt>("Sqrt"),
+    activation({.name = "Swish", .since_opset = 24, .upgrade = upgrade_swish}),
+    steep<Kind::kTan>("Tan"),
+    gentle<Kind::kTanh>("Tanh"),
+    activation({.name = "ThresholdedRelu",
+                .since_opset = 10,
+                .parse = parse_with_alpha<Kind::kThresholdedRelu, 100>}),
 });
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "kernels/reduce.h"
 
+#include "ops/checks.h"
 #include "ops/rewrite.h"
 #include "ops/sliding.h"
 
@@ -41,8 +42,10 @@ class Reduce : public Op {
 
   void run(const Run& run) override {
     const Shape& shape = run.input().shape;
-    reduce(reduction_, run.input_reals(), shape, axes(run.find(kAxes), shape.size()),
-           run.output_reals(), run.scratch);
+    const Dims reduced = axes(run.find(kAxes), shape.size());
+    if (!holds_reals(run.node.inputs[0]))
+      return reduce(reduction_, run.input(), reduced, run.output(), run.scratch);
+    reduce(reduction_, run.input_reals(), shape, reduced, run.output_reals(), run.scratch);
   }
 
  private:
@@ -80,54 +83,15 @@ class GlobalPool : public Op {
   Reduction reduction_;
 };
 
-class Softmax : public Op {
- public:
-  explicit Softmax(AttributeReader& attributes) : axis_(attributes.integer("axis", -1)) {}
-
-  void infer_shapes(Inference& io) const override {
-    normalize_axis(axis_, io.rank());
-    io.set_shape(io.shape());
-  }
-
-  void run(const Run& run) override {
-    const Shape& shape = run.input().shape;
-    softmax(run.input_reals(), shape, normalize_axis(axis_, shape.size()), run.output_reals(),
-            run.scratch);
-  }
-
- private:
-  int64_t axis_;
-};
-
-// Before opset 13, Softmax normalized all axes from `axis` on together.
-void upgrade_softmax(Graph& graph, Node& node) {
-  if (graph.opset >= 13) return;
-  const int64_t axis = AttributeReader(node.attributes).integer("axis", 1);
-  node.attributes.set("axis", axis);
-  Value* input = node.input(0);
-  if (axis == -1) return;
-  if (input->shape) {
-    const Shape later = input->shape->slice(normalize_axis(axis, input->shape->size()) + 1);
-    if (element_count(later) == 1) return;
-  }
-  Value* output = node.output();
-  Value* shape = graph.add_value(output->name + "_shape");
-  Value* rows = graph.add_value(output->name + "_rows");
-  Value* normalized = graph.add_value(output->name + "_normalized");
-  graph.add_before(node, "Shape", {{input}}, {shape});
-  graph.add_before(node, "Flatten", {{input}}, {rows}).attributes.set("axis", axis);
-  graph.set_input(node, 0, {rows});
-  graph.set_output(node, 0, {normalized});
-  node.attributes.set("axis", int64_t{1});
-  graph.add_after(node, "Reshape", {{normalized}, {shape}}, {output})
-      .attributes.set("allowzero", int64_t{1});
+// Whether the error of the result is no more than the sum of the errors of its terms.
+constexpr bool is_linear(Reduction reduction) {
+  return reduction <= Reduction::kMin || reduction == Reduction::kL1;
 }
 
 template <Reduction R, int64_t AxesInputSince = 18>
 constexpr OpRow reduction(std::string_view name) {
   return {.name = name,
           .inputs = {1, 2},
-          .takes_only_floats = true,
           .parse = [](AttributeReader& attributes) -> std::unique_ptr<Op> {
             return std::make_unique<Reduce>(attributes, R);
           },
@@ -136,7 +100,7 @@ constexpr OpRow reduction(std::string_view name) {
                 if (graph.opset < AxesInputSince)
                   move_attribute_to_input(graph, node, "axes", kAxes);
               },
-          .role = R == Reduction::kProduct ? Role::kFloatOnly : Role::kComputing,
+          .role = is_linear(R) ? Role::kComputing : Role::kFloatOnly,
           .layout = reduce_layout};
 }
 
@@ -154,16 +118,16 @@ constexpr OpRow global_pool(std::string_view name) {
 constexpr auto kRows = std::to_array<OpRow>({
     global_pool<Reduction::kMean>("GlobalAveragePool"),
     global_pool<Reduction::kMax>("GlobalMaxPool"),
+    reduction<Reduction::kL1>("ReduceL1"),
+    reduction<Reduction::kL2>("ReduceL2"),
+    reduction<Reduction::kLogSum>("ReduceLogSum"),
+    reduction<Reduction::kLogSumExp>("ReduceLogSumExp"),
     reduction<Reduction::kMax>("ReduceMax"),
     reduction<Reduction::kMean>("ReduceMean"),
     reduction<Reduction::kMin>("ReduceMin"),
     reduction<Reduction::kProduct>("ReduceProd"),
     reduction<Reduction::kSum, 13>("ReduceSum"),
-    {.name = "Softmax",
-     .takes_only_floats = true,
-     .parse = parse_as<Softmax>,
-     .upgrade = upgrade_softmax,
-     .layout = with_axis<-1>},
+    reduction<Reduction::kSumOfSquares>("ReduceSumSquare"),
 });
 
 }  // namespace

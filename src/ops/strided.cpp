@@ -50,7 +50,11 @@ std::optional<Layouts> transpose_layout(Graph& /*graph*/, Node& node, const Perm
 class Expand : public Op {
  public:
   void infer_shapes(Inference& io) const override {
-    if (io.awaits(1)) return;
+    if (io.awaits(1)) {
+      if (!is_known(io.shape(1))) return;
+      const auto rank = static_cast<size_t>(element_count(io.shape(1)));
+      return io.set_shape(*broadcast(io.shape(), Dims::filled(rank, kUnknown)));
+    }
     const Dims target = io.data(1)->to_dims();
     const std::optional<Shape> shape = broadcast(io.shape(), target);
     if (!shape || !is_known(target))
@@ -58,11 +62,7 @@ class Expand : public Op {
     io.set_shape(*shape);
   }
 
-  void run(const Run& run) override {
-    const Tensor& output = run.output();
-    copy_strided(run.input().data, broadcast_strides(run.input().shape, output.shape.size()),
-                 output.shape, size_of(output.dtype), output.data);
-  }
+  void run(const Run& run) override { copy_broadcast(run.input(), run.output()); }
 };
 
 class BlockOp : public Op {

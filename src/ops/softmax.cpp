@@ -1,0 +1,90 @@
+#include "kernels/normalize.h"
+#include "ops/rewrite.h"
+
+namespace quant8 {
+namespace {
+
+enum class Form : uint8_t { kSoft, kLog, kHard };
+
+class Softmax : public Op {
+ public:
+  Softmax(AttributeReader& attributes, Form form)
+      : axis_(attributes.integer("axis", -1)), form_(form) {}
+
+  void infer_shapes(Inference& io) const override {
+    normalize_axis(axis_, io.rank());
+    io.set_shape(io.shape());
+  }
+
+  void run(const Run& run) override {
+    const Shape& shape = run.input().shape;
+    const AroundAxis axes = AroundAxis::of(shape, normalize_axis(axis_, shape.size()));
+    if (form_ == Form::kHard) return mark_largest(run, axes);
+    softmax(run.input_reals(), axes, form_ == Form::kLog, run.output_reals(), run.scratch);
+  }
+
+ private:
+  static void mark_largest(const Run& run, const AroundAxis& axes) {
+    const std::span<const float> x = run.input().values<const float>();
+    const std::span<float> y = run.output().values<float>();
+    std::ranges::fill(y, 0);
+    for (size_t row = 0; row < axes.outer * axes.inner; ++row) {
+      const size_t first = row / axes.inner * axes.length * axes.inner + row % axes.inner;
+      size_t best = first;
+      for (size_t i = 1; i < axes.length; ++i) {
+        if (x[first + i * axes.inner] > x[best]) best = first + i * axes.inner;
+      }
+      y[best] = 1;
+    }
+  }
+
+  int64_t axis_;
+  Form form_;
+};
+
+// Before opset 13, Softmax normalized all axes from `axis` on together.
+void upgrade_softmax(Graph& graph, Node& node) {
+  if (graph.opset >= 13) return;
+  const int64_t axis = AttributeReader(node.attributes).integer("axis", 1);
+  node.attributes.set("axis", axis);
+  Value* input = node.input(0);
+  if (axis == -1) return;
+  if (input->shape) {
+    const Shape later = input->shape->slice(normalize_axis(axis, input->shape->size()) + 1);
+    if (element_count(later) == 1) return;
+  }
+  Value* output = node.output();
+  Value* shape = graph.add_value(output->name + "_shape");
+  Value* rows = graph.add_value(output->name + "_rows");
+  Value* normalized = graph.add_value(output->name + "_normalized");
+  graph.add_before(node, "Shape", {{input}}, {shape});
+  graph.add_before(node, "Flatten", {{input}}, {rows}).attributes.set("axis", axis);
+  graph.set_input(node, 0, {rows});
+  graph.set_output(node, 0, {normalized});
+  node.attributes.set("axis", int64_t{1});
+  graph.add_after(node, "Reshape", {{normalized}, {shape}}, {output})
+      .attributes.set("allowzero", int64_t{1});
+}
+
+template <Form F>
+constexpr OpRow softmax_row(std::string_view name) {
+  return {.name = name,
+          .takes_only_floats = true,
+          .parse = [](AttributeReader& attributes) -> std::unique_ptr<Op> {
+            return std::make_unique<Softmax>(attributes, F);
+          },
+          .upgrade = upgrade_softmax,
+          .layout = with_axis<-1>};
+}
+
+constexpr auto kRows = std::to_array({
+    softmax_row<Form::kHard>("Hardmax"),
+    softmax_row<Form::kLog>("LogSoftmax"),
+    softmax_row<Form::kSoft>("Softmax"),
+});
+
+}  // namespace
+
+std::span<const OpRow> softmax_ops() { return kRows; }
+
+}  // namespace quant8
