@@ -18,8 +18,15 @@ std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations) {
   for (const bool lowers : {false, true}) {
     if (lowers) lower_to_codes(graph);
     fold_constants(graph);
-    if (optimizations.fuses) fuse_clamps(graph);
+    if (!optimizations.fuses) continue;
+    if (!lowers) {
+      fuse_integer_products(graph);
+      fuse_biases(graph);
+      fuse_formulas(graph);
+    }
+    fuse_clamps(graph);
   }
+  if (optimizations.fuses) fuse_tables(graph);
   return assign_regions(graph, precision_of);
 }
 

@@ -6,14 +6,13 @@
 namespace quant8 {
 namespace {
 
-class Conv : public Op {
+// What Conv and ConvInteger share.
+class Convolution : public Op {
  public:
-  explicit Conv(AttributeReader& attributes)
+  explicit Convolution(AttributeReader& attributes)
       : sliding_(attributes, false), groups_(attributes.integer("group", 1)) {
     if (groups_ < 1 || groups_ > kMaxTensorBytes) invalid_model("group can't be ", groups_);
   }
-
-  void infer_dtypes(Inference& io) const override { io.require_dtype(kBiasInput, DType::kFloat32); }
 
   void infer_shapes(Inference& io) const override {
     const ImageShape image = ImageShape::of(*io.node, io.shape());
@@ -23,41 +22,24 @@ class Conv : public Op {
       invalid_model("the input has ", image.channels, " channels, but the weights take ",
                     weights[1] * groups_);
     }
-    if (io.has(kBiasInput) &&
-        (io.rank(kBiasInput) != 1 || !may_match(io.shape(kBiasInput)[0], weights[0]))) {
-      invalid_model("a bias of shape ", describe(io.shape(kBiasInput)), " doesn't fit ", weights[0],
-                    " filters");
-    }
     const ImageShape output = {image.batch, weights[0],
                                sliding_.output_dims(image, weights.slice(2))};
     io.set_shape(output.to_shape(*io.node));
   }
 
-  PackedInputs prepare(const Node& node) override {
-    const Tensor* weights = node.constant_input(kWeightInput);
-    if (weights == nullptr) return {};
-    check_weights(weights->shape);
-    pack_weights(node, *weights);
-    is_prepacked_ = true;
-    return PackedInputs().set(kWeightInput);
+  std::string kernel(const Node& node) const override {
+    if (!depthwise_) return gemm_kernel_name(node, packed_.empty() ? nullptr : packed_.data());
+    const DType dtype = node.input(0)->dtype;
+    return text(is_code(dtype) ? text("int", 8 * size_of(dtype)) : "float32", "-depthwise");
   }
 
-  void run(const Run& run) override {
-    const Tensor& weights = run.input(kWeightInput);
-    if (!is_prepacked_) pack_weights(run.node, weights);
+ protected:
+  void convolve(const Run& run, const Affine& affine, GemmOutput output) const {
     const ImageShape image = ImageShape::of(run.node, run.input().shape);
-    const auto filters = static_cast<size_t>(weights.shape[0]);
     LeftOperand left = {.dtype = run.input().dtype,
-                        .window = sliding_.window(image, weights.shape.slice(2)),
-                        .affine = affine_of(run.node.inputs[0])};
-    GemmOutput output = gemm_output(run, filters);
-    Scratch::Frame frame(run.scratch);
-    if (!depthwise_) {
-      add_bias(run, 1, output, frame);
-      left.window.channels /= packed_.size();
-    } else if (run.find(kBiasInput) != nullptr) {
-      output.real_bias = {real_bias(run, 1, frame).values<const float>()};
-    }
+                        .window = sliding_.window(image, run.input(kWeightInput).shape.slice(2)),
+                        .affine = affine};
+    if (!depthwise_) left.window.channels /= packed_.size();
 
     const auto batch = static_cast<size_t>(image.batch);
     for (size_t i = 0; i < batch; ++i) {
@@ -78,13 +60,6 @@ class Conv : public Op {
     }
   }
 
-  std::string kernel(const Node& node) const override {
-    if (!depthwise_) return gemm_kernel_name(node, packed_.empty() ? nullptr : packed_.data());
-    const DType dtype = node.input(0)->dtype;
-    return text(is_code(dtype) ? text("int", 8 * size_of(dtype)) : "float32", "-depthwise");
-  }
-
- private:
   void check_weights(const Shape& weights) const {
     if (weights.size() < 3)
       invalid_model("weights of shape ", describe(weights), " are not filters");
@@ -97,11 +72,12 @@ class Conv : public Op {
     }
   }
 
-  void pack_weights(const Node& node, const Tensor& weights) {
+  void pack_weights(const Node& node, const Tensor& weights, const Affine& affine) {
+    check_weights(weights.shape);
+    const bool keeps_sums = node.output()->dtype == DType::kInt32;
     const Shape& shape = weights.shape;
     const size_t taps = extent(shape, 2, shape.size());
     const auto channels = static_cast<size_t>(shape[1]);
-    const Affine affine = affine_of(node.inputs[kWeightInput]);
     RightOperand right = {.data = weights.data,
                           .dtype = weights.dtype,
                           .columns = static_cast<size_t>(shape[0]),
@@ -114,7 +90,7 @@ class Conv : public Op {
     depthwise_.reset();
     packed_.resize(0);
     if (right.columns == 0 || taps == 0) return;
-    if (groups_ > 1 && shape[0] == groups_ && channels == 1) {
+    if (groups_ > 1 && shape[0] == groups_ && channels == 1 && !keeps_sums) {
       depthwise_ = pack_depthwise(right);
       return;
     }
@@ -125,15 +101,106 @@ class Conv : public Op {
       right.data = weights.at(first * right.column_stride);
       right.affine = {columns_of(affine.scales, first, right.columns),
                       columns_of(affine.zero_points, first, right.columns)};
-      pack_for(node.input(0)->dtype, right, packed_[group]);
+      if (keeps_sums) {
+        pack(right, integer_microkernel(), packed_[group]);
+      } else {
+        pack_for(node.input(0)->dtype, right, packed_[group]);
+      }
     }
   }
 
+  bool is_depthwise() const { return depthwise_.has_value(); }
+
+  bool is_prepacked_ = false;
+
+ private:
   Sliding sliding_;
   int64_t groups_;
-  bool is_prepacked_ = false;
   std::vector<PackedMatrix> packed_;  // by group
   std::optional<PackedDepthwise> depthwise_;
+};
+
+class Conv : public Convolution {
+ public:
+  using Convolution::Convolution;
+
+  void infer_dtypes(Inference& io) const override { io.require_dtype(kBiasInput, DType::kFloat32); }
+
+  void infer_shapes(Inference& io) const override {
+    Convolution::infer_shapes(io);
+    const int64_t filters = io.shape(kWeightInput)[0];
+    if (io.has(kBiasInput) &&
+        (io.rank(kBiasInput) != 1 || !may_match(io.shape(kBiasInput)[0], filters))) {
+      invalid_model("a bias of shape ", describe(io.shape(kBiasInput)), " doesn't fit ", filters,
+                    " filters");
+    }
+  }
+
+  PackedInputs prepare(const Node& node) override {
+    const Tensor* weights = node.constant_input(kWeightInput);
+    is_prepacked_ = weights != nullptr;
+    if (is_prepacked_) pack_weights(node, *weights, affine_of(node.inputs[kWeightInput]));
+    return PackedInputs().set(kWeightInput, is_prepacked_);
+  }
+
+  void run(const Run& run) override {
+    const Tensor& weights = run.input(kWeightInput);
+    if (!is_prepacked_) pack_weights(run.node, weights, affine_of(run.node.inputs[kWeightInput]));
+    GemmOutput output = gemm_output(run, static_cast<size_t>(weights.shape[0]));
+    Scratch::Frame frame(run.scratch);
+    if (!is_depthwise()) {
+      add_bias(run, 1, output, frame);
+    } else if (run.find(kBiasInput) != nullptr) {
+      output.real_bias = {real_bias(run, 1, frame).values<const float>()};
+    }
+    convolve(run, left_affine(run, frame), output);
+  }
+};
+
+class ConvInteger : public Convolution {
+ public:
+  using Convolution::Convolution;
+
+  void infer_dtypes(Inference& io) const override {
+    for (const size_t i : {0, 1}) io.require_dtype(i + 2, require_8_bit(io.inputs[i].dtype));
+    io.outputs[0].dtype = DType::kInt32;
+  }
+
+  void infer_shapes(Inference& io) const override {
+    Convolution::infer_shapes(io);
+    io.require_single(kImageZeroPoint);
+    if (!io.has(kWeightZeroPoint)) return;
+    const int64_t count = element_count(io.shape(kWeightZeroPoint));
+    const int64_t filters = io.shape(kWeightInput)[0];
+    if (count != 1 && !may_match(count, filters)) {
+      invalid_model("it has ", count, " zero points for ", filters, " filters");
+    }
+  }
+
+  PackedInputs prepare(const Node& node) override {
+    const Tensor* weights = node.constant_input(kWeightInput);
+    const Tensor* zero_points = node.constant_input(kWeightZeroPoint);
+    // Without an output shape, inference hasn't checked the zero points yet.
+    is_prepacked_ = weights != nullptr && node.output()->shape &&
+                    (zero_points != nullptr || node.input(kWeightZeroPoint) == nullptr);
+    Scratch scratch;
+    Scratch::Frame frame(scratch);
+    if (is_prepacked_) pack_weights(node, *weights, {{}, {widened(zero_points, frame)}});
+    return PackedInputs().set(kWeightInput, is_prepacked_);
+  }
+
+  void run(const Run& run) override {
+    Scratch::Frame frame(run.scratch);
+    const Tensor& weights = run.input(kWeightInput);
+    if (!is_prepacked_)
+      pack_weights(run.node, weights, {{}, {widened(run.find(kWeightZeroPoint), frame)}});
+    convolve(run, {{}, {widened(run.find(kImageZeroPoint), frame)}},
+             gemm_output(run, static_cast<size_t>(weights.shape[0])));
+  }
+
+ private:
+  static constexpr size_t kImageZeroPoint = 2;
+  static constexpr size_t kWeightZeroPoint = 3;
 };
 
 constexpr auto kRows = std::to_array<OpRow>({
@@ -147,6 +214,13 @@ constexpr auto kRows = std::to_array<OpRow>({
      .layout = to_channels_last,
      .needs_channels_last = true,
      .fuses_clamp = true},
+    {.name = "ConvInteger",
+     .since_opset = 10,
+     .inputs = {2, 4},
+     .parse = parse_as<ConvInteger>,
+     .layout = to_channels_last,
+     .needs_channels_last = true,
+     .handles_qtypes = true},
 });
 
 }  // namespace

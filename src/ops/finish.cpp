@@ -24,6 +24,26 @@ bool is_in_accumulator_units(const Run& run, float factor, float alpha) {
 
 }  // namespace
 
+Affine left_affine(const Run& run, Scratch::Frame& frame) {
+  const Tensor* scale = run.find(kLeftScaleInput);
+  if (scale == nullptr) return affine_of(run.node.inputs[0]);
+  return {{scale->values<const float>()}, {widened(run.find(kLeftZeroPointInput), frame)}};
+}
+
+std::span<const int32_t> widened(const Tensor* zero_points, Scratch::Frame& frame) {
+  if (zero_points == nullptr) return {};
+  const Tensor wide = {DType::kInt32, zero_points->shape,
+                       frame.take<std::byte>(uint64_t{zero_points->size()} * sizeof(int32_t))};
+  cast(*zero_points, wide);
+  return wide.values<const int32_t>();
+}
+
+DType require_8_bit(DType dtype) {
+  if (!is_8_bit(dtype))
+    unsupported(name_of(dtype), " codes are not supported, only int8 and uint8");
+  return dtype;
+}
+
 GemmOutput gemm_output(const Run& run, size_t columns) {
   const Port& port = run.node.outputs[0];
   return {.data = run.output().data,

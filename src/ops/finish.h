@@ -11,6 +11,18 @@ inline Affine affine_of(const Port& port) {
   return port.qtype ? Affine::of(*port.qtype) : Affine{};
 }
 
+// A fused dynamic product has two more inputs, with its left operand's parameters for this run.
+inline constexpr size_t kLeftScaleInput = 3;
+inline constexpr size_t kLeftZeroPointInput = 4;
+
+// From those inputs, or else from the first input's qtype.
+Affine left_affine(const Run& run, Scratch::Frame& frame);
+
+// Zero points as int32. None for null.
+std::span<const int32_t> widened(const Tensor* zero_points, Scratch::Frame& frame);
+
+DType require_8_bit(DType dtype);
+
 // The terms of `count` columns from `first`.
 template <class T>
 Broadcast<T> columns_of(const Broadcast<T>& terms, size_t first, size_t count) {

@@ -1,7 +1,28 @@
-#include "ops/table.h"
+#include "ops/lookup.h"
+
+#include "kernels/lookup.h"
+#include "ops/rewrite.h"
 
 namespace quant8 {
+namespace {
 
-std::span<const OpRow> lookup_ops() { return {}; }
+class LookUp : public Op {
+ public:
+  void run(const Run& run) override { look_up(run.input(1), run.input(), run.output()); }
+
+  std::string kernel(const Node& /*node*/) const override { return "int8-table"; }
+};
+
+constexpr auto kRows = std::to_array<OpRow>({
+    {.name = kLookUp,
+     .inputs = {2, 2},
+     .parse = parse_as<LookUp>,
+     .layout = any_layout,
+     .is_internal = true},
+});
+
+}  // namespace
+
+std::span<const OpRow> lookup_ops() { return kRows; }
 
 }  // namespace quant8

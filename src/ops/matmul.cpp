@@ -20,7 +20,13 @@ class MatMul : public Op {
     return PackedInputs().set(kWeightInput, is_packed);
   }
 
-  void run(const Run& run) override { multiply(run, gemm_output(run, columns(run))); }
+  // Only fusion gives a MatMul a bias.
+  void run(const Run& run) override {
+    Scratch::Frame frame(run.scratch);
+    GemmOutput output = gemm_output(run, columns(run));
+    add_bias(run, 1, output, frame);
+    multiply(run, output);
+  }
 
   std::string kernel(const Node& node) const override {
     return gemm_kernel_name(node, product_->prepacked());
@@ -40,8 +46,12 @@ class MatMul : public Op {
   }
 
   void multiply(const Run& run, const GemmOutput& output) {
-    product_->run(Factor::of(run.input(0), affine_of(run.node.inputs[0]), transposes_a_),
-                  right(run.node, run.input(kWeightInput)), output, run.scratch);
+    Scratch::Frame frame(run.scratch);
+    Factor left = Factor::of(run.input(0), left_affine(run, frame), transposes_a_);
+    if (const Tensor* scale = run.find(kLeftScaleInput)) left.scales.batch = batch_of(scale->shape);
+    if (const Tensor* zero_point = run.find(kLeftZeroPointInput))
+      left.zero_points.batch = batch_of(zero_point->shape);
+    product_->run(left, right(run.node, run.input(kWeightInput)), output, run.scratch);
   }
 
   bool transposes_a_ = false;
@@ -178,12 +188,6 @@ class IntegerMatMul : public Op {
  private:
   bool writes_int32() const { return output_.zero_point == kNone; }
 
-  static DType require_8_bit(DType dtype) {
-    if (!is_8_bit(dtype))
-      unsupported(name_of(dtype), " codes are not supported, only int8 and uint8");
-    return dtype;
-  }
-
   // A parameter is one value, a vector, or shaped like `matrix` with a batch in front.
   static void check_parameter(const Inference& io, size_t i, const Shape& batch,
                               const Shape& matrix) {
@@ -201,12 +205,8 @@ class IntegerMatMul : public Op {
                        Scratch::Frame& frame) {
     Factor result = {.tensor = codes};
     if (scale != nullptr) result.scales = {scale->values<const float>(), batch_of(scale->shape)};
-    if (zero_point != nullptr) {
-      const Tensor wide = {DType::kInt32, zero_point->shape,
-                           frame.take<std::byte>(zero_point->size() * sizeof(int32_t))};
-      cast(*zero_point, wide);
-      result.zero_points = {wide.values<const int32_t>(), batch_of(wide.shape)};
-    }
+    if (zero_point != nullptr)
+      result.zero_points = {widened(zero_point, frame), batch_of(zero_point->shape)};
     return result;
   }
 

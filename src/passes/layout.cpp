@@ -81,6 +81,8 @@ class LayoutPass {
     if (!layouts || is_identity(layouts->output)) return;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       Value& output = *node.output(i);
+      // A scalar beside the main output, such as its scale, has no layout.
+      if (i > 0 && output.shape && output.shape->empty()) continue;
       graph_.set_output(node, i,
                         {add_form(output, layouts->output),
                          moved(node.outputs[i].qtype, layouts->output, layouts->output.size())});

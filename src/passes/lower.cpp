@@ -196,7 +196,7 @@ void lower_to_codes(Graph& graph) { Lowering(graph).run(); }
 
 Precision precision_of(const Node& node) {
   const OpRow& row = row_of(node);
-  if (row.is_internal) return Precision::kEither;
+  if (row.is_internal && row.handles_qtypes) return Precision::kEither;
   bool has_codes = row.handles_qtypes || node.outputs[0].qtype;
   bool has_floats = node.output()->dtype == DType::kFloat32;
   for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -16,6 +16,19 @@ void lower_to_codes(Graph& graph);
 // Merges Relu and Clip into the node that produces their input.
 void fuse_clamps(Graph& graph);
 
+// Turns MatMulInteger and ConvInteger, with the cast and scaling after them, into a MatMul or Conv
+// on codes.
+void fuse_integer_products(Graph& graph);
+
+// Merges the addition of a constant into the MatMul or Conv before it.
+void fuse_biases(Graph& graph);
+
+// Finds GELU and layer normalization where an exporter has spelt them out.
+void fuse_formulas(Graph& graph);
+
+// Replaces element-wise nodes that depend on one 8-bit tensor alone with a table.
+void fuse_tables(Graph& graph);
+
 // Of a node in a lowered graph.
 Precision precision_of(const Node& node);
 

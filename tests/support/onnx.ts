@@ -62,10 +62,18 @@ export interface Graph {
   metadata?: { key: string; value: string }[];
 }
 
-/** Inputs and outputs are separated by spaces, and `-` is one that is left out. */
+/** Inputs and outputs are separated by spaces, and `-` is one that is left out. `op` may start with a domain. */
 export function node(op: string, inputs: string, outputs: string, attributes: Node['attributes'] = {}): Node {
   const split = (names: string) => (names.match(/\S+/g) ?? []).map((name) => (name === '-' ? '' : name));
-  return { op, inputs: split(inputs), outputs: split(outputs), name: `${op}_${split(outputs)[0]}`, attributes };
+  const dot = op.lastIndexOf('.');
+  const kind = dot < 0 ? { op } : { op: op.slice(dot + 1), domain: op.slice(0, dot) };
+  return {
+    ...kind,
+    inputs: split(inputs),
+    outputs: split(outputs),
+    name: `${kind.op}_${split(outputs)[0]}`,
+    attributes,
+  };
 }
 
 export const floats = (values: ArrayLike<number>, dims?: number[]) => new Tensor(Float32Array.from(values), dims);
@@ -112,9 +120,9 @@ export function encodeModel({
     inputs: Object.entries(inputs).map(encodeInfo),
     outputs: Object.entries(outputs).map(encodeInfo),
   };
-  return Model.encode(
-    Model.fromObject({ irVersion: 10, graph, metadata, opsets: [{ domain: '', version: opset }] }),
-  ).finish();
+  const domains = new Set(nodes.flatMap(({ domain }) => domain || []));
+  const opsets = [{ domain: '', version: opset }, ...Array.from(domains, (domain) => ({ domain, version: 1 }))];
+  return Model.encode(Model.fromObject({ irVersion: 10, graph, metadata, opsets })).finish();
 }
 
 interface DecodedData {

@@ -1,0 +1,39 @@
+#include "kernels/lookup.h"
+
+#include "kernels/simd.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// Swizzles cover 16 entries each, and so cost more than loading each element does.
+template <class T>
+void look_up_as(const T* table, const uint8_t* source, T* target, size_t count) {
+  constexpr size_t kStep = 8;
+  size_t i = 0;
+  for (; i + kStep <= count; i += kStep) {
+    const uint8_t* from = source + i;
+    T* to = target + i;
+#pragma GCC unroll 8
+    for (size_t j = 0; j < kStep; ++j) to[j] = table[from[j]];
+  }
+  for (; i < count; ++i) target[i] = table[source[i]];
+}
+
+}  // namespace
+
+void look_up(const Tensor& table, const Tensor& source, const Tensor& target) {
+  const auto as_elements = [&]<class T>(T) {
+    look_up_as(reinterpret_cast<const T*>(table.data),
+               reinterpret_cast<const uint8_t*>(source.data), reinterpret_cast<T*>(target.data),
+               source.size());
+  };
+  switch (size_of(table.dtype)) {
+    case 1: return as_elements(uint8_t{});
+    case 2: return as_elements(uint16_t{});
+    default: return as_elements(uint32_t{});
+  }
+}
+
+}  // namespace quant8

@@ -1,0 +1,146 @@
+// Fusions that move work into the finish stage of a MatMul or Conv.
+
+#include <utility>
+
+#include "ops/table.h"
+#include "passes/passes.h"
+#include "passes/patterns.h"
+
+namespace quant8 {
+namespace {
+
+// Inputs of MatMulInteger and ConvInteger.
+constexpr size_t kLeftZeroPoint = 2;
+constexpr size_t kWeightZeroPoint = 3;
+
+// Where a product's output channels are.
+struct Channels {
+  size_t weight_axis;
+  size_t later_axes;  // in the output
+  size_t least_rank;  // of the output
+  int64_t count;
+
+  static std::optional<Channels> of(const Node& node, bool is_conv) {
+    const std::optional<Shape>& weights = node.input(kWeightInput)->shape;
+    if (!weights || !is_known(*weights) || weights->size() < (is_conv ? 3 : 2)) return std::nullopt;
+    if (is_conv) return Channels{0, weights->size() - 2, weights->size(), (*weights)[0]};
+    const std::optional<Shape>& output = node.output()->shape;
+    return Channels{weights->size() - 1, 0, output ? output->size() : 1, weights->back()};
+  }
+
+  bool is_conv() const { return later_axes > 0; }
+
+  bool fit(const Value& value) const {
+    return value.constant && varies_only_along(*value.shape, least_rank, later_axes, count);
+  }
+};
+
+double for_channel(const Tensor& tensor, size_t i) {
+  return tensor.number(tensor.size() > 1 ? i : 0);
+}
+
+// One value for the whole left operand or, in a MatMul, one for each of its rows.
+bool fits_left(const Value& parameter, const Value& left, const Channels& channels) {
+  if (!parameter.shape || parameter.shape->size() > channels.least_rank) return false;
+  if (element_count(*parameter.shape) == 1) return true;
+  const Node* quantizer = left.producer;
+  return !channels.is_conv() && quantizer != nullptr && quantizer == parameter.producer &&
+         row_of(*quantizer).is_internal;
+}
+
+// Rewrites `last`, the Mul that finishes scaling the sums of `node`, since it follows every input.
+bool fuse_scaling(Graph& graph, Node& node, Node& cast, Node& last, const Channels& channels) {
+  Value* left = node.input(0);
+  Value* weights = node.input(kWeightInput);
+  const auto count = static_cast<size_t>(channels.count);
+  QType qtype = {weights->dtype, std::vector<float>(count, 1), std::vector<int32_t>(count),
+                 channels.weight_axis};
+  Value* left_scale = nullptr;
+  std::vector<Node*> parts = {&cast};
+  const std::vector<Value*> factors = factors_of(last.output(), parts);
+  if (std::ranges::count(factors, cast.output()) != 1) return false;
+  for (Value* factor : factors) {
+    if (factor == cast.output()) continue;
+    if (channels.fit(*factor)) {
+      for (size_t i = 0; i < count; ++i)
+        qtype.scales[i] *= static_cast<float>(for_channel(*factor->constant, i));
+    } else if (left_scale == nullptr && fits_left(*factor, *left, channels)) {
+      left_scale = factor;
+    } else {
+      return false;
+    }
+  }
+  const Tensor* zero_points = node.constant_input(kWeightZeroPoint);
+  for (size_t i = 0; zero_points != nullptr && i < count; ++i) {
+    qtype.zero_points[i] = static_cast<int32_t>(for_channel(*zero_points, i));
+  }
+  if (left_scale == nullptr) left_scale = graph.add_constant("one", Tensor::scalar(1.0F));
+
+  last.fused_names.push_back(std::exchange(last.name, node.name));
+  last.attributes = node.attributes;
+  rewrite(graph, last, channels.is_conv() ? "Conv" : "MatMul",
+          {{left, QType{.dtype = left->dtype}},
+           {weights, qtype},
+           {},
+           {left_scale},
+           {node.input(kLeftZeroPoint)}},
+          parts);
+  return true;
+}
+
+void fuse_integer_product(Graph& graph, Node& node, bool is_conv) {
+  const std::optional<Channels> channels = Channels::of(node, is_conv);
+  Node* cast = read_only_by(*node.output(), "Cast");
+  if (!channels || channels->count == 0 || cast == nullptr ||
+      cast->output()->dtype != DType::kFloat32)
+    return;
+  const Value* zero_points = node.input(kWeightZeroPoint);
+  if (zero_points != nullptr &&
+      !(zero_points->constant && varies_only_along(*zero_points->shape, 2, 0, channels->count)))
+    return;
+  const Value* left_zero_point = node.input(kLeftZeroPoint);
+  if (left_zero_point != nullptr && !fits_left(*left_zero_point, *node.input(0), *channels)) return;
+
+  // The two scales are multiplied first, or applied one after the other.
+  Node* first = read_only_by(*cast->output(), "Mul");
+  if (first == nullptr) return;
+  Node* second = read_only_by(*first->output(), "Mul");
+  if (second == nullptr || !fuse_scaling(graph, node, *cast, *second, *channels))
+    fuse_scaling(graph, node, *cast, *first, *channels);
+}
+
+void fuse_bias(Graph& graph, Node& node, bool is_conv) {
+  Node* add = read_only_by(*node.output(), "Add");
+  const std::optional<Channels> channels = Channels::of(node, is_conv);
+  if (add == nullptr || !channels || node.input(kBiasInput) != nullptr) return;
+  if (fused_clamp(node) != Clamp{} || node.float_reason != add->float_reason) return;
+  const Value& addend = *other_input(*add, node.output());
+  if (!channels->fit(addend) || addend.dtype != DType::kFloat32) return;
+  const Tensor bias = Tensor::allocate(DType::kFloat32, {channels->count});
+  for (size_t i = 0; i < bias.size(); ++i) {
+    bias.values<float>()[i] = static_cast<float>(for_channel(*addend.constant, i));
+  }
+  graph.set_input(node, kBiasInput, {graph.add_constant(addend.name, bias)});
+  node.fused_names.push_back(add->name);
+  graph.set_output(node, 0, add->outputs[0]);
+  graph.remove(*add);
+}
+
+}  // namespace
+
+void fuse_integer_products(Graph& graph) {
+  for (Node& node : graph.nodes()) {
+    const bool is_conv = node.op == "ConvInteger";
+    if (is_conv || node.op == "MatMulInteger") fuse_integer_product(graph, node, is_conv);
+  }
+  graph.remove_unused();
+}
+
+void fuse_biases(Graph& graph) {
+  for (Node& node : graph.nodes()) {
+    const bool is_conv = node.op == "Conv";
+    if (is_conv || node.op == "MatMul") fuse_bias(graph, node, is_conv);
+  }
+}
+
+}  // namespace quant8
