@@ -1,5 +1,6 @@
 #include "api/pipeline.h"
 
+#include "graph/bodies.h"
 #include "onnx/onnx.h"
 #include "ops/load.h"
 #include "ops/quantize.h"
@@ -27,10 +28,12 @@ std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations) {
     fuse_clamps(graph);
   }
   if (optimizations.fuses) fuse_tables(graph);
+  for_each_body(graph, [&](Graph& body) { lower(body, optimizations); });
   return assign_regions(graph, precision_of);
 }
 
 void lay_out(Graph& graph, const Optimizations& optimizations) {
+  for_each_body(graph, [&](Graph& body) { lay_out(body, optimizations); });
   assign_layouts(graph, optimizations.propagates_layouts);
   fold_constants(graph);
 }

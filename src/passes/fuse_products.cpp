@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/quantize.h"
 #include "ops/table.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
@@ -43,9 +44,11 @@ double for_channel(const Tensor& tensor, size_t i) {
 bool fits_left(const Value& parameter, const Value& left, const Channels& channels) {
   if (!parameter.shape || parameter.shape->size() > channels.least_rank) return false;
   if (element_count(*parameter.shape) == 1) return true;
-  const Node* quantizer = left.producer;
-  return !channels.is_conv() && quantizer != nullptr && quantizer == parameter.producer &&
-         row_of(*quantizer).is_internal;
+  // What the left operand was divided by is sure to broadcast to its shape.
+  const Node* quantizer = produced_by(&left, kQuantizeLinear);
+  const Node* divide = quantizer != nullptr ? produced_by(quantizer->input(0), "Div") : nullptr;
+  return !channels.is_conv() && parameter.shape->back() == 1 && divide != nullptr &&
+         divide->input(1) == &parameter;
 }
 
 // Rewrites `last`, the Mul that finishes scaling the sums of `node`, since it follows every input.
