@@ -1,0 +1,52 @@
+// Where jobs run. Each gets a fresh process or a fresh browser.
+import { join } from 'node:path';
+import { capture, root } from '../scripts/process.ts';
+import { nodeExecutables } from '../scripts/toolchain.ts';
+import { isolationHeaders, launchChromium, serve } from '../tests/support/browser.ts';
+import type { Job, Outcome } from './job.ts';
+
+export const benchFolder = join(root, 'build', 'bench');
+
+export interface Engine {
+  version(): Promise<string>;
+  run(job: Job): Promise<Outcome & { peakMegabytes?: number }>;
+  idleMegabytes?(): number;
+}
+
+const nodePath = nodeExecutables().at(-1) as string;
+const inNode = (...args: string[]) => JSON.parse(capture(nodePath, [join(benchFolder, 'node-host.js'), ...args]));
+
+const node: Engine = {
+  version: async () => `Node.js ${capture(nodePath, ['--version'])}`,
+  run: async (job) => inNode(JSON.stringify(job)),
+  idleMegabytes: () => inNode().peakMegabytes,
+};
+
+const chromium: Engine = {
+  async version() {
+    const browser = await launchChromium();
+    await browser.close();
+    return `Chromium ${browser.version()}`;
+  },
+  async run(job) {
+    const folders = {
+      '/dist/': join(root, 'dist'),
+      '/peer/': join(root, 'node_modules/onnxruntime-web/dist'),
+      '/': benchFolder,
+    };
+    // Isolation also gives the page a finer clock.
+    const [server, browser] = [await serve(folders, isolationHeaders), await launchChromium()];
+    try {
+      const page = await browser.newPage();
+      await page.goto(`${server.url}/blank`);
+      const host =
+        "{ ours: '/dist/index.js', peer: '/peer/ort.wasm.min.mjs', read: async (file) => (await fetch(file)).bytes() }";
+      return await page.evaluate(`import('/job.js').then(({ runJob }) => runJob(${JSON.stringify(job)}, ${host}))`);
+    } finally {
+      await browser.close();
+      server.close();
+    }
+  },
+};
+
+export const engines: Record<string, Engine> = { node, chromium };

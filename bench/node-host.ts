@@ -1,0 +1,8 @@
+// Runs the job in its argument, or without one shows what an idle process holds.
+import { readFile } from 'node:fs/promises';
+import { runJob } from './job.ts';
+
+const read = async (file: string) => new Uint8Array((await readFile(new URL(file, import.meta.url))).buffer);
+const job = process.argv[2];
+const outcome = job ? await runJob(JSON.parse(job), { ours: 'quant8', peer: 'onnxruntime-web', read }) : {};
+console.log(JSON.stringify({ ...outcome, peakMegabytes: process.resourceUsage().maxRSS / 1024 }));
