@@ -20,7 +20,10 @@ for line in sys.stdin:
 export function exportedQType(model, tensor) {
   const { nodes, constants } = decodeModel(model);
   const touching = nodes.filter(({ inputs, outputs }) => inputs[0] === tensor || outputs.includes(tensor));
-  assert.ok(touching.length > 0 || tensor in constants, `the file has no ${tensor}`);
+  assert.ok(
+    nodes.some(({ inputs, outputs }) => [...inputs, ...outputs].includes(tensor)),
+    `the file has no ${tensor}`,
+  );
   const qtypes = touching
     .filter(({ op }) => op.endsWith('uantizeLinear'))
     .map(({ inputs, attributes }) => {
