@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "base/qtype.h"
 #include "base/tensor.h"
 
@@ -147,20 +148,34 @@ struct Marshal<Bytes> {
   }
 };
 
+inline val type_name(DType dtype, Narrow narrow) {
+  return val(std::string(name_of(dtype, narrow)));
+}
+
 template <>
 struct Marshal<Tensor> {
   static val to_js(const Tensor& tensor) {
     val js = val::object();
-    js.set("type", bindings::to_js(tensor.dtype));
+    js.set("type", type_name(tensor.dtype, tensor.narrow));
     js.set("dims", bindings::to_js(std::vector(tensor.shape.begin(), tensor.shape.end())));
-    js.set("bytes", copy_out(tensor.data, tensor.byte_size()));
+    if (tensor.narrow == Narrow::kNone) {
+      js.set("bytes", copy_out(tensor.data, tensor.byte_size()));
+    } else {
+      const Buffer encoded = encode_elements(tensor);
+      js.set("bytes", copy_out(encoded.data(), encoded.size()));
+    }
     return js;
   }
 
   static Tensor from_js(const val& js) {
-    Tensor tensor = Tensor::allocate(bindings::from_js<DType>(js["type"]),
-                                     Shape(bindings::from_js<std::vector<int64_t>>(js["dims"])));
-    copy_in(tensor.data, tensor.byte_size(), js["bytes"]);
+    const Narrow narrow = narrow_named(js["type"].as<std::string>());
+    const DType dtype =
+        narrow != Narrow::kNone ? widened(narrow) : bindings::from_js<DType>(js["type"]);
+    Tensor tensor =
+        Tensor::allocate(dtype, Shape(bindings::from_js<std::vector<int64_t>>(js["dims"])));
+    tensor.narrow = narrow;
+    copy_in(tensor.data, encoded_size(dtype, narrow, tensor.shape), js["bytes"]);
+    decode_elements(tensor.data, tensor);
     return tensor;
   }
 };

@@ -20,7 +20,7 @@ QUANT8_RECORD(QType,
   field("dtype", x.dtype), field("scales", x.scales), field("zeroPoints", x.zero_points),
   field("axis", x.axis));
 QUANT8_RECORD(api::TerminalInfo,
-  field("name", x.name), field("type", x.dtype), field("dims", x.dims),
+  field("name", x.name), field("type", type_name(x.dtype, x.narrow)), field("dims", x.dims),
   field("dimNames", x.dim_names), field("qtype", x.qtype));
 // clang-format on
 

@@ -13,7 +13,10 @@ QUANT8_RECORD(api::StepInfo,
   field("operator", x.op), field("kernel", x.kernel), field("layout", x.layout),
   field("inputs", x.inputs), field("outputs", x.outputs), field("inputQTypes", x.input_qtypes),
   field("outputQTypes", x.output_qtypes), field("region", x.region),
-  field("sourceNodes", x.source_nodes));
+  field("sourceNodes", x.source_nodes), field("subgraph", x.subgraph));
+QUANT8_RECORD(Limits,
+  field("tensorBytes", x.tensor_bytes), field("rank", x.rank), field("nodes", x.nodes),
+  field("nesting", x.nesting), field("loopTrips", x.loop_trips));
 QUANT8_RECORD(api::NodeInfo,
   field("name", x.name), field("operator", x.op), field("inputs", x.inputs),
   field("outputs", x.outputs));
@@ -26,6 +29,18 @@ QUANT8_RECORD(api::Inspection,
   field("qtypes", x.qtypes), field("regions", x.regions));
 // clang-format on
 
+namespace {
+
+void set_limits(const Limits& given) { limits = given; }
+
+// The file's bytes are freed before any weight is packed.
+std::shared_ptr<api::Session> create_session(Bytes&& model, const api::SessionOptions& options) {
+  Graph graph = api::Session::read(Bytes(std::move(model)));
+  return std::make_shared<api::Session>(std::move(graph), options);
+}
+
+}  // namespace
+
 EMSCRIPTEN_BINDINGS(session) {
   using api::Session, emscripten::class_, emscripten::function;
 
@@ -36,8 +51,9 @@ EMSCRIPTEN_BINDINGS(session) {
       .function("plan", Exported<&Session::plan>::call)
       .function("run", Exported<&Session::run>::call)
       .function("profile", Exported<&Session::profile>::call);
-  function("createSession",
-           Exported<create<Session, std::string_view, const api::SessionOptions&>>::call);
+  function("createSession", Exported<create_session>::call);
+  function("missingFiles", Exported<api::missing_files>::call);
+  function("setLimits", Exported<set_limits>::call);
   function("inspect", Exported<api::inspect>::call);
 }
 

@@ -2,7 +2,7 @@ import { loadNative } from './loader.js';
 import { unwrap } from './native.js';
 import { fromNativeQType, type QType } from './qtype.js';
 import { type QuantizeOptions, quantize } from './quantize.js';
-import { type ModelSource, readModel } from './source.js';
+import { type ModelSource, readFields, readModel } from './source.js';
 import { metadataOf, type ValueMetadata } from './terminals.js';
 
 /** Nodes that all run quantized or all in float. Regions are listed in an order they can run in. */
@@ -20,7 +20,7 @@ export interface Inspection {
   opset: number;
   inputs: ValueMetadata[];
   outputs: ValueMetadata[];
-  /** As the file has them. */
+  /** Those of the main graph, as the file has them but with its functions inlined. */
   nodes: { name: string; operator: string; inputs: string[]; outputs: string[] }[];
   tensors: string[];
   /** The operators that keep the model from loading. If there are any, the next two are empty. */
@@ -29,10 +29,12 @@ export interface Inspection {
   regions: Region[];
 }
 
-/** Describes a model. With `options`, describes what `quantize` makes of it. */
+/** Describes a model. With any of the options of `quantize`, or `{}`, describes what that makes of it. */
 export async function inspect(model: ModelSource, options?: QuantizeOptions): Promise<Inspection> {
+  const fields = Object.keys(options ?? {});
+  const onlyReads = !options || (fields.length > 0 && fields.every((field) => readFields.includes(field)));
   const [bytes, native] = await Promise.all([
-    options ? quantize(model, options).then((result) => result.model) : readModel(model),
+    onlyReads ? readModel(model, options) : quantize(model, options).then((result) => result.model),
     loadNative(),
   ]);
   const found = unwrap(native.inspect(bytes));

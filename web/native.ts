@@ -44,6 +44,7 @@ export interface NativeStep {
   outputQTypes: NativeQType[];
   region: number;
   sourceNodes: string[];
+  subgraph: Maybe<string>;
 }
 
 export interface NativeSession {
@@ -90,6 +91,8 @@ export interface Native extends NativeQuantizer {
     options: { keep: string[]; fixedDimensions: Pairs<number>; optimizes: boolean },
   ): Outcome<NativeSession>;
   inspect(model: Uint8Array): Outcome<NativeInspection>;
+  missingFiles(model: Uint8Array): Outcome<string[]>;
+  setLimits(limits: Record<string, number>): Outcome<void>;
   pack(b: NativeOperand): Outcome<NativePacked>;
   matmul(a: NativeOperand, b: NativeOperand, options: NativeMatMulOptions): Outcome<NativeOperand>;
   requantize(x: NativeOperand, qtype: NativeQType, rounding: number): Outcome<NativeOperand>;

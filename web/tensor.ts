@@ -1,9 +1,10 @@
 import { isRecord } from './checks.js';
 import { describe, invalidInput, Quant8Error } from './errors.js';
+import { tagOf, viewBytes } from './files.js';
+import { type ToImageOptions, toDataUrl, toImageData } from './image-export.js';
 import { type FromImageOptions, type ImageSource, readImage } from './image-source.js';
 import type { NativeTensor } from './native.js';
 import type { QType } from './qtype.js';
-import { tagOf, viewBytes } from './source.js';
 
 const arrayTypes = {
   float32: Float32Array,
@@ -17,6 +18,11 @@ const arrayTypes = {
   uint64: BigUint64Array,
   float64: Float64Array,
   bool: Uint8Array,
+  /** The bits, where there is no Float16Array. */
+  float16: Uint16Array,
+  /** Two to a byte, the first in the low half. */
+  uint4: Uint8Array,
+  int4: Int8Array,
 } as const;
 
 export type TensorType = keyof typeof arrayTypes;
@@ -30,9 +36,15 @@ export interface TensorLike {
   readonly dims: readonly number[];
 }
 
+// Looked up on each use, since a page may add a polyfill after this module loads.
+const float16Array = () => (globalThis as { Float16Array?: Uint16ArrayConstructor }).Float16Array;
+const arrayTypeOf = (type: TensorType) => (type === 'float16' && float16Array()) || arrayTypes[type];
+const isPacked = (type: unknown) => type === 'int4' || type === 'uint4';
+
 /** The type that a typed array holds, or nothing for any other value. */
 export function typeOfArray(data: unknown): TensorType | undefined {
   const tag = tagOf(data).replace('Clamped', '');
+  if (tag === 'Float16Array') return 'float16';
   return (Object.keys(arrayTypes) as TensorType[]).find((type) => arrayTypes[type].name === tag);
 }
 
@@ -40,10 +52,18 @@ function toTypedArray(type: unknown, data: unknown, what: string): TensorData {
   if (typeof type !== 'string' || !Object.hasOwn(arrayTypes, type)) {
     invalidInput(`${what} has type ${describe(type)}. The types are ${Object.keys(arrayTypes).join(', ')}`);
   }
-  const arrayType = arrayTypes[type as TensorType];
-  if (typeOfArray(data) === (type === 'bool' ? 'uint8' : type)) return data as TensorData;
-  if (!Array.isArray(data)) {
-    invalidInput(`${what} is ${type}, so its data must be an array or a ${arrayType.name}, but is ${describe(data)}`);
+  const arrayType = arrayTypeOf(type as TensorType);
+  const given = typeOfArray(data);
+  if (type === 'float16' && given === 'uint16' && arrayType !== Uint16Array) {
+    const { buffer, byteOffset, length } = data as Uint16Array<ArrayBuffer>;
+    return new arrayType(buffer, byteOffset, length);
+  }
+  if (given === type || (given && arrayTypeOf(given) === arrayType)) return data as TensorData;
+  // Numbers would be taken for the bits.
+  const takesNumbers = !isPacked(type) && (type !== 'float16' || arrayType !== Uint16Array);
+  if (!Array.isArray(data) || !takesNumbers) {
+    const allowed = `${takesNumbers ? 'an array or ' : ''}a ${arrayType.name}`;
+    invalidInput(`${what} is ${type}, so its data must be ${allowed}, but is ${describe(data)}`);
   }
   const isBig = type === 'int64' || type === 'uint64';
   const wrong = data.findIndex(
@@ -55,11 +75,13 @@ function toTypedArray(type: unknown, data: unknown, what: string): TensorData {
     : (arrayType as typeof Int32Array).from(data, Number);
 }
 
-function checkDims(dims: unknown, length: number, what: string): asserts dims is number[] {
+const sizeOf = (dims: readonly number[]) => dims.reduce((product, dim) => product * dim, 1);
+
+function checkDims(type: unknown, dims: unknown, length: number, what: string): asserts dims is number[] {
   if (!Array.isArray(dims)) invalidInput(`the dims of ${what} must be an array, but are ${describe(dims)}`);
   const wrong = dims.findIndex((dim) => !Number.isSafeInteger(dim) || dim < 0);
   if (wrong >= 0) invalidInput(`the dims of ${what} must be whole numbers from 0, but hold ${describe(dims[wrong])}`);
-  const size = dims.reduce((product, dim) => product * dim, 1);
+  const size = Math.ceil(sizeOf(dims) / (isPacked(type) ? 2 : 1));
   if (size !== length) invalidInput(`${what} has ${length} elements, but its dims [${dims.join(', ')}] need ${size}`);
 }
 
@@ -83,11 +105,11 @@ export class Tensor<T extends TensorType = TensorType> {
       );
     }
     const data = toTypedArray(args[0], args[1], 'the tensor');
-    const dims = args[2] ?? [data.length];
-    checkDims(dims, data.length, 'the tensor');
+    const dims = args[2] ?? [data.length * (isPacked(args[0]) ? 2 : 1)];
+    checkDims(args[0], dims, data.length, 'the tensor');
     this.type = args[0] as T;
     this.dims = dims;
-    this.size = data.length;
+    this.size = sizeOf(dims);
     this.#data = data;
   }
 
@@ -108,8 +130,17 @@ export class Tensor<T extends TensorType = TensorType> {
     return this.#data ? 'cpu' : 'none';
   }
 
-  async getData(): Promise<TensorData<T>> {
+  async getData(_releaseData?: boolean): Promise<TensorData<T>> {
     return this.data;
+  }
+
+  /** Draws an image tensor, as onnxruntime-web does. It needs a browser. */
+  toImageData(options?: ToImageOptions): ImageData {
+    return toImageData(this, options);
+  }
+
+  toDataURL(options?: ToImageOptions): string {
+    return toDataUrl(this, options);
   }
 
   /** A tensor that shares this one's data. */
@@ -125,15 +156,22 @@ export class Tensor<T extends TensorType = TensorType> {
   }
 }
 
+/** The names that onnxruntime-web has for these types. */
+export declare namespace Tensor {
+  type Type = TensorType;
+  type DataType = TensorData;
+  type DataTypeMap = { [T in TensorType]: TensorData<T> };
+}
+
 export function toNativeTensor(tensor: unknown, what: string): NativeTensor {
   if (!isRecord(tensor) || tensor.type === undefined) {
     invalidInput(`${what} must be a tensor, with type, data and dims, but is ${describe(tensor)}`);
   }
   const data = toTypedArray(tensor.type, tensor.data, what);
-  checkDims(tensor.dims, data.length, what);
+  checkDims(tensor.type, tensor.dims, data.length, what);
   return { type: tensor.type as TensorType, dims: tensor.dims, bytes: viewBytes(data) };
 }
 
 export function dataOf({ type, bytes }: NativeTensor): TensorData {
-  return new arrayTypes[type](bytes.buffer as ArrayBuffer);
+  return new (arrayTypeOf(type))(bytes.buffer as ArrayBuffer);
 }

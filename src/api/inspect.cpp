@@ -85,6 +85,10 @@ std::vector<RegionInfo> find_regions(Graph& graph) {
 
 }  // namespace
 
+std::vector<std::string> missing_files(std::string_view model) {
+  return onnx::missing_files(model);
+}
+
 Inspection inspect(std::string_view model) {
   Graph graph = onnx::read_model(model);
   Inspection result = {.opset = graph.opset};

@@ -35,4 +35,7 @@ struct Inspection {
 
 Inspection inspect(std::string_view model);
 
+// The files of external data that must be attached to the model's bytes.
+std::vector<std::string> missing_files(std::string_view model);
+
 }  // namespace quant8::api

@@ -42,8 +42,10 @@ std::vector<TerminalInfo> describe_terminals(const std::vector<Terminal>& termin
   std::vector<TerminalInfo> infos;
   for (const Terminal& terminal : terminals) {
     const Value& value = *terminal.value;
-    TerminalInfo& info = infos.emplace_back(
-        TerminalInfo{.name = terminal.name, .dtype = value.dtype, .qtype = terminal.qtype});
+    TerminalInfo& info = infos.emplace_back(TerminalInfo{.name = terminal.name,
+                                                         .dtype = value.dtype,
+                                                         .qtype = terminal.qtype,
+                                                         .narrow = terminal.narrow()});
     std::optional<Shape> shape = value.shape ? value.shape : terminal.shape;
     if (!shape) continue;
     info.dim_names.resize(shape->size());

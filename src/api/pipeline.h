@@ -27,6 +27,7 @@ struct TerminalInfo {
   std::optional<std::vector<int64_t>> dims;  // nothing if even the rank is unknown
   std::vector<std::string> dim_names;        // empty where a dimension has none
   std::optional<QType> qtype;
+  Narrow narrow = Narrow::kNone;
 };
 
 std::vector<TerminalInfo> describe_terminals(const std::vector<Terminal>& terminals);

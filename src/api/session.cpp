@@ -35,8 +35,7 @@ Value& find_kept(const Graph& graph, const std::string& name) {
                  suggest(name, names));
 }
 
-Graph prepare(std::string_view model, const SessionOptions& options) {
-  Graph graph = onnx::read_model(model);
+Graph prepare(Graph graph, const SessionOptions& options) {
   fix_dimensions(graph, options.fixed_dimensions);
   // Kept tensors are outputs from the start, so that no pass takes them away.
   const size_t first_kept = graph.outputs().size();
@@ -66,7 +65,8 @@ std::string kernel_of(const Step& step) {
   const std::string kernel = step.op->kernel(*step.node);
   if (!kernel.empty()) return kernel;
   if (step.row->is_view) return "view";
-  const DType dtype = step.node->input(0)->dtype;
+  const Node& node = *step.node;
+  const DType dtype = (node.input(0) != nullptr ? node.input(0) : node.output())->dtype;
   return is_code(dtype) ? text("int", 8 * size_of(dtype)) : std::string(name_of(dtype));
 }
 
@@ -91,37 +91,70 @@ StepInfo describe_step(const Step& step) {
   return info;
 }
 
+struct ListedStep {
+  const Step* step;
+  std::optional<std::string> subgraph;
+};
+
+void list_steps(const std::vector<Step>& steps, const std::optional<std::string>& subgraph,
+                std::vector<ListedStep>& list) {
+  for (const Step& step : steps) {
+    list.push_back({&step, subgraph});
+    auto body = step.bodies.begin();
+    for (const Attribute& attribute : step.node->attributes.all()) {
+      if (std::holds_alternative<Subgraph>(attribute.value))
+        list_steps(**body++, text(step.node->name, "/", attribute.name), list);
+    }
+  }
+}
+
+std::vector<ListedStep> all_steps(const Executor& executor) {
+  std::vector<ListedStep> list;
+  list_steps(executor.steps(), std::nullopt, list);
+  return list;
+}
+
 }  // namespace
 
-Session::Session(std::string_view model, const SessionOptions& options)
-    : executor_(prepare(model, options)) {}
+Graph Session::read(std::string_view model) { return onnx::read_model(model); }
+
+Session::Session(Graph graph, const SessionOptions& options)
+    : executor_(prepare(std::move(graph), options)) {}
 
 std::vector<StepInfo> Session::plan() const {
   std::vector<StepInfo> steps;
-  for (const Step& step : executor_.steps()) steps.push_back(describe_step(step));
+  for (const auto& [step, subgraph] : all_steps(executor_))
+    steps.emplace_back(describe_step(*step)).subgraph = subgraph;
   return steps;
 }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& feeds,
                                  const std::vector<size_t>& fetches) {
+  const Graph& graph = executor_.graph();
+  for (size_t i = 0; i < std::min(feeds.size(), graph.inputs.size()); ++i)
+    check_input(graph.inputs[i], feeds[i], graph.inputs[i].narrow());
   executor_.run(feeds);
   std::vector<Tensor> results;
   results.reserve(fetches.size());
-  for (const size_t i : fetches) results.push_back(executor_.output(i));
+  for (const size_t i : fetches)
+    results.emplace_back(executor_.output(i)).narrow = graph.outputs()[i].narrow();
   return results;
 }
 
 std::vector<double> Session::profile(const std::vector<Tensor>& feeds) {
   using Clock = std::chrono::steady_clock;
-  executor_.run(feeds);  // Planning for these shapes belongs to no step.
-  std::vector<double> times;
-  times.reserve(executor_.steps().size());
+  run(feeds, {});  // Planning for these shapes belongs to no step.
+  std::map<const Step*, double> spent;
+  for (const ListedStep& listed : all_steps(executor_)) spent[listed.step] = 0;
   Clock::time_point start = Clock::now();
-  executor_.run(feeds, [&](const Step& /*step*/) {
+  const Executor::Observer observer = [&](const Step& step) {
     const Clock::time_point end = Clock::now();
-    times.push_back(std::chrono::duration<double, std::milli>(end - start).count());
+    spent[&step] += std::chrono::duration<double, std::milli>(end - start).count();
     start = end;
-  });
+  };
+  executor_.run(feeds, observer, observer);
+  std::vector<double> times;
+  for (const ListedStep& listed : all_steps(executor_)) times.push_back(spent[listed.step]);
   return times;
 }
 

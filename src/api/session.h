@@ -23,16 +23,22 @@ struct StepInfo {
   std::vector<QType> output_qtypes;
   size_t region = 0;
   std::vector<std::string> source_nodes;
+  std::optional<std::string> subgraph;  // such as "If_0/then_branch"
 };
 
 class Session {
  public:
-  Session(std::string_view model, const SessionOptions& options);
+  Session(std::string_view model, const SessionOptions& options) : Session(read(model), options) {}
+
+  // The same in two stages, between which the caller can free the file's bytes.
+  static Graph read(std::string_view model);
+  Session(Graph graph, const SessionOptions& options);
 
   std::vector<TerminalInfo> inputs() const { return describe_terminals(executor_.graph().inputs); }
   std::vector<TerminalInfo> outputs() const {
     return describe_terminals(executor_.graph().outputs());
   }
+  // The steps of a subgraph follow the step that runs it.
   std::vector<StepInfo> plan() const;
 
   // Returns the outputs at the positions in `fetches`, which are valid until the next run.

@@ -9,9 +9,9 @@ namespace quant8 {
 size_t byte_size(DType dtype, const Shape& shape) {
   const int64_t bytes = element_count(shape) * static_cast<int64_t>(size_of(dtype));
   if (!is_known(shape)) invalid_model("shape ", describe(shape), " has a negative dimension");
-  if (bytes > kMaxTensorBytes) {
-    fail(ErrorCode::kLimitExceeded, name_of(dtype), " ", describe(shape),
-         " is past the 2 GiB tensor limit");
+  if (bytes > limits.tensor_bytes) {
+    fail(ErrorCode::kLimitExceeded, name_of(dtype), " ", describe(shape), " is past the limit of ",
+         limits.tensor_bytes, " bytes for a tensor. env.limits.tensorBytes sets that limit");
   }
   return static_cast<size_t>(bytes);
 }
@@ -23,6 +23,7 @@ Tensor Tensor::allocate(DType dtype, const Shape& shape) {
 
 Tensor Tensor::clone() const {
   Tensor copy = allocate(dtype, shape);
+  copy.narrow = narrow;
   std::memcpy(copy.data, data, byte_size());
   return copy;
 }

@@ -6,7 +6,29 @@
 namespace quant8::onnx {
 
 namespace model {
-enum : uint8_t { kIrVersion = 1, kProducerName = 2, kGraph = 7, kOpsetImport = 8, kMetadata = 14 };
+enum : uint8_t {
+  kIrVersion = 1,
+  kProducerName = 2,
+  kGraph = 7,
+  kOpsetImport = 8,
+  kMetadata = 14,
+  kFunction = 25
+};
+// Not part of ONNX: an entry that web/external-data.ts appends for each file of external data, so
+// that a model is always one run of bytes. It is never written to a file.
+inline constexpr uint32_t kAttachedFile = 2047;
+}  // namespace model
+namespace function {
+enum : uint8_t {
+  kName = 1,
+  kInput = 4,
+  kOutput = 5,
+  kNode = 7,
+  kOpsetImport = 9,
+  kDomain = 10,
+  kDefault = 11,
+  kOverload = 13
+};
 }
 namespace opset_id {
 enum : uint8_t { kDomain = 1, kVersion = 2 };
@@ -32,6 +54,7 @@ enum : uint8_t {
   kOpType = 4,
   kAttribute = 5,
   kDomain = 7,
+  kOverload = 8,
   kMetadata = 9
 };
 }
@@ -42,13 +65,25 @@ enum : uint8_t {
   kInt = 3,
   kString = 4,
   kTensor = 5,
+  kGraph = 6,
   kFloats = 7,
   kInts = 8,
-  kType = 20
+  kStrings = 9,
+  kType = 20,
+  kReference = 21
 };
 }
 namespace attribute_type {
-enum : uint8_t { kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kFloats = 6, kInts = 7 };
+enum : uint8_t {
+  kFloat = 1,
+  kInt = 2,
+  kString = 3,
+  kTensor = 4,
+  kGraph = 5,
+  kFloats = 6,
+  kInts = 7,
+  kStrings = 8
+};
 }
 namespace tensor {
 enum : uint8_t {
@@ -61,6 +96,7 @@ enum : uint8_t {
   kRawData = 9,
   kDoubleData = 10,
   kUint64Data = 11,
+  kExternalData = 13,
   kDataLocation = 14,
 };
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <optional>
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
 #include <vector>
@@ -32,21 +32,23 @@ class Message {
     return {view.data(), view.size()};
   }
 
-  // A repeated number may come packed or one to a field.
-  void append_to(std::vector<int64_t>& values) {
-    if (!is_packed()) return values.push_back(integer());
-    for (const int64_t value : take(Wire::length_delimited).get_packed_int64())
-      values.push_back(value);
+  // A repeated number may come packed or one to a field. These pass each one to `visit`.
+  template <class Visitor>
+  void each_integer(const Visitor& visit) {
+    if (!is_packed()) return visit(integer());
+    for (const int64_t value : take(Wire::length_delimited).get_packed_int64()) visit(value);
   }
 
-  void append_to(std::vector<float>& values) {
-    if (!is_packed()) return values.push_back(real());
-    append_fixed(values);
+  template <class Visitor>
+  void each_float(const Visitor& visit) {
+    if (!is_packed()) return visit(real());
+    for (const float value : take(Wire::length_delimited).get_packed_float()) visit(value);
   }
 
-  void append_to(std::vector<double>& values) {
-    if (!is_packed()) return values.push_back(take(Wire::fixed64).get_double());
-    append_fixed(values);
+  template <class Visitor>
+  void each_double(const Visitor& visit) {
+    if (!is_packed()) return visit(take(Wire::fixed64).get_double());
+    for (const double value : take(Wire::length_delimited).get_packed_double()) visit(value);
   }
 
  private:
@@ -61,15 +63,6 @@ class Message {
     if (length > static_cast<uint64_t>(end_ - position)) throw protozero::end_of_buffer_exception();
   }
 
-  template <class T>
-  void append_fixed(std::vector<T>& values) {
-    const std::string_view packed = bytes();
-    if (packed.size() % sizeof(T) != 0) throw protozero::exception();
-    const size_t first = values.size();
-    values.resize(first + packed.size() / sizeof(T));
-    std::ranges::copy(packed, reinterpret_cast<char*>(values.data() + first));
-  }
-
   protozero::pbf_reader& take(Wire expected) {
     if (reader_.wire_type() != expected) throw protozero::unknown_pbf_wire_type_exception();
     unread_ = false;
@@ -80,5 +73,27 @@ class Message {
   const char* end_;
   bool unread_ = false;
 };
+
+// Every occurrence of a field that holds a string or a message.
+inline std::vector<std::string_view> all_fields(std::string_view bytes, uint32_t field) {
+  std::vector<std::string_view> found;
+  for (Message message(bytes); message.next();) {
+    if (message.field() == field) found.push_back(message.bytes());
+  }
+  return found;
+}
+
+// The last one, which is the one that counts.
+inline std::optional<std::string_view> find_field(std::string_view bytes, uint32_t field) {
+  std::optional<std::string_view> found;
+  for (Message message(bytes); message.next();) {
+    if (message.field() == field) found = message.bytes();
+  }
+  return found;
+}
+
+inline std::string_view text_field(std::string_view bytes, uint32_t field) {
+  return find_field(bytes, field).value_or("");
+}
 
 }  // namespace quant8::onnx

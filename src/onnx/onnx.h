@@ -6,11 +6,15 @@
 
 namespace quant8::onnx {
 
-// The graph as the file has it, sorted, with no operator looked at yet. It keeps no pointer into
-// `bytes`.
+// The graph as the file has it, sorted, with functions inlined and no operator looked at yet. It
+// keeps no pointer into `bytes`.
 Graph read_model(std::string_view bytes);
 
-// The graph must hold only standard operators, with no qtypes on their ports.
+// The files of external data that the model names and that aren't attached to it yet, as paths
+// within its folder. None if the bytes are damaged, which read_model reports.
+std::vector<std::string> missing_files(std::string_view bytes);
+
+// The graph must hold no internal operators, and no qtypes on its ports.
 std::string write_model(const Graph& graph);
 
 }  // namespace quant8::onnx

@@ -1,82 +1,92 @@
 #include "onnx/read_tensor.h"
 
+#include <bit>
+
 #include "base/error.h"
+#include "base/narrow.h"
 #include "onnx/fields.h"
 #include "onnx/message.h"
 
 namespace quant8::onnx {
 namespace {
 
-struct TensorFields {
-  std::vector<int64_t> dims;
-  int64_t data_type = 0;
-  bool is_external = false;
-  std::optional<std::string_view> raw;
-  std::vector<int64_t> integers;
-  std::vector<float> floats;
-  std::vector<double> doubles;
-};
+// Passes `visit` the bits of each number in the typed field for the tensor's type.
+template <class Visitor>
+void each_typed(std::string_view bytes, const Tensor& header, const Visitor& visit) {
+  const bool is_float = header.dtype == DType::kFloat32 && header.narrow == Narrow::kNone;
+  for (Message message(bytes); message.next();) {
+    const uint32_t field = message.field();
+    if (is_float) {
+      if (field == tensor::kFloatData)
+        message.each_float([&](float x) { visit(std::bit_cast<uint32_t>(x)); });
+    } else if (header.dtype == DType::kFloat64) {
+      if (field == tensor::kDoubleData)
+        message.each_double([&](double x) { visit(std::bit_cast<uint64_t>(x)); });
+    } else if (field == tensor::kInt32Data || field == tensor::kInt64Data ||
+               field == tensor::kUint64Data) {
+      message.each_integer([&](int64_t x) { visit(static_cast<uint64_t>(x)); });
+    }
+  }
+}
 
 // Sizes are compared before anything is allocated, so a few bytes can't ask for gigabytes.
-Tensor to_tensor(const TensorFields& fields) {
-  if (fields.is_external) {
-    unsupported("its data is in another file, which is not supported. Save the model as one file");
+Tensor allocate_for(const Tensor& header, size_t given, size_t needed, const char* unit) {
+  if (given != needed) {
+    invalid_model(name_of(header.dtype, header.narrow), " ", describe(header.shape), " needs ",
+                  needed, unit, ", but the file has ", given);
   }
-  const DType dtype = dtype_from_onnx(fields.data_type);
-  const Shape shape(fields.dims);
-  const size_t bytes = byte_size(dtype, shape);
-  const auto allocate_for = [&](size_t given, size_t needed, const char* unit) {
-    if (given != needed) {
-      invalid_model(name_of(dtype), " ", describe(shape), " needs ", needed, unit,
-                    ", but the file has ", given);
-    }
-    return Tensor::allocate(dtype, shape);
-  };
-  if (fields.raw) {
-    Tensor tensor = allocate_for(fields.raw->size(), bytes, " bytes");
-    std::ranges::copy(*fields.raw, reinterpret_cast<char*>(tensor.data));
-    return tensor;
-  }
-  return visit_dtype(dtype, [&]<class T>(T) {
-    const auto from = [&](const auto& values) {
-      Tensor tensor = allocate_for(values.size(), bytes / sizeof(T), " values");
-      std::ranges::transform(values, reinterpret_cast<T*>(tensor.data),
-                             [](auto x) { return static_cast<T>(x); });
-      return tensor;
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      return from(fields.floats);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return from(fields.doubles);
-    } else {
-      return from(fields.integers);
-    }
+  Tensor tensor = Tensor::allocate(header.dtype, header.shape);
+  tensor.narrow = header.narrow;
+  return tensor;
+}
+
+Tensor from_typed_field(std::string_view bytes, const Tensor& header, size_t size) {
+  // A float16 comes as its bits, and 4-bit integers come in pairs.
+  const size_t width = header.narrow == Narrow::kFloat16 ? 2 : size_of(header.dtype);
+  size_t count = 0;
+  each_typed(bytes, header, [&](uint64_t /*bits*/) { ++count; });
+  Tensor tensor = allocate_for(header, count, size / width, " values");
+  std::byte* next = tensor.data;
+  each_typed(bytes, header, [&](uint64_t bits) {
+    for (size_t i = 0; i < width; ++i) *next++ = static_cast<std::byte>(bits >> (8 * i));
   });
+  decode_elements(tensor.data, tensor);
+  return tensor;
+}
+
+Tensor read_elements(std::string_view bytes, ExternalFiles& files) {
+  Tensor header;
+  int64_t type = 0;
+  bool is_external = false;
+  std::optional<std::string_view> raw;
+  for (Message message(bytes); message.next();) {
+    switch (message.field()) {
+      case tensor::kDims:
+        message.each_integer([&](int64_t dim) { header.shape.push_back(dim); });
+        break;
+      case tensor::kDataType: type = message.integer(); break;
+      case tensor::kDataLocation: is_external = message.integer() != 0; break;
+      case tensor::kRawData: raw = message.bytes(); break;
+      default: break;
+    }
+  }
+  header.dtype = dtype_from_onnx(type);
+  header.narrow = narrow_from_onnx(type);
+  const size_t size = encoded_size(header.dtype, header.narrow, header.shape);
+  if (is_external) raw = files.data_of(bytes, size);
+  if (!raw) return from_typed_field(bytes, header, size);
+  Tensor tensor = allocate_for(header, raw->size(), size, " bytes");
+  decode_elements(reinterpret_cast<const std::byte*>(raw->data()), tensor);
+  return tensor;
 }
 
 }  // namespace
 
-NamedTensor read_tensor(std::string_view bytes) {
-  std::string name;
-  TensorFields fields;
-  for (Message message(bytes); message.next();) {
-    switch (message.field()) {
-      case tensor::kName: name = message.string(); break;
-      case tensor::kDims: message.append_to(fields.dims); break;
-      case tensor::kDataType: fields.data_type = message.integer(); break;
-      case tensor::kDataLocation: fields.is_external = message.integer() != 0; break;
-      case tensor::kRawData: fields.raw = message.bytes(); break;
-      case tensor::kFloatData: message.append_to(fields.floats); break;
-      case tensor::kDoubleData: message.append_to(fields.doubles); break;
-      case tensor::kInt32Data:
-      case tensor::kInt64Data:
-      case tensor::kUint64Data: message.append_to(fields.integers); break;
-      default: break;
-    }
-  }
+Tensor read_tensor(std::string_view bytes, ExternalFiles& files) {
   try {
-    return {name, to_tensor(fields)};
+    return read_elements(bytes, files);
   } catch (const Error& error) {
+    const std::string_view name = text_field(bytes, tensor::kName);
     fail(error.code(), name.empty() ? "a constant" : "tensor " + quote(name), ": ", error.what());
   }
 }

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <string>
-
 #include "base/tensor.h"
+#include "onnx/external.h"
 
 namespace quant8::onnx {
 
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-};
-
-// Copies a TensorProto's elements, from its raw or its typed field.
-NamedTensor read_tensor(std::string_view bytes);
+// Copies a TensorProto's elements, from its raw or its typed field or from external data.
+Tensor read_tensor(std::string_view bytes, ExternalFiles& files);
 
 }  // namespace quant8::onnx

@@ -22,4 +22,7 @@ std::vector<std::string> unsupported_operators(const Graph& graph);
 // Checks a graph from a file, upgrades it to kInternalOpset and infers its tensors.
 void check_and_upgrade(Graph& graph);
 
+// The same for a body, whose operators and opset were checked with its model's.
+void upgrade_graph(Graph& graph);
+
 }  // namespace quant8

@@ -1,3 +1,5 @@
+#include "graph/bodies.h"
+#include "ops/control.h"
 #include "ops/load.h"
 #include "ops/quantize.h"
 #include "passes/passes.h"
@@ -5,49 +7,122 @@
 namespace quant8 {
 namespace {
 
-bool can_fold(const Node& node) {
-  const OpRow& row = row_of(node);
-  const Value& first = *node.input(0);
-  if (row.reads_only_shape) return first.shape && is_known(*first.shape);
-  if (row.is_random) return false;
-  if (row.needs_channels_last && !node.channels_last) return false;
-  if (is_dequantize_linear(node) || (node.inputs[0].qtype && !node.outputs[0].qtype)) return false;
-  int64_t growth = 0;
-  for (const Port& port : node.inputs) {
-    if (port.value == nullptr) continue;
-    if (!port.value->constant || port.value->is_pinned) return false;
-    growth -= static_cast<int64_t>(port.value->constant->byte_size());
-  }
-  for (const Port& port : node.outputs) {
-    const std::optional<Shape>& shape = port.value->shape;
-    if (!shape || !is_known(*shape)) return false;
-    growth += element_count(*shape) * static_cast<int64_t>(size_of(port.value->dtype));
-  }
-  return growth <= kMaxFoldedGrowthBytes;
+int64_t bytes_of(const Value& value) {
+  return element_count(*value.shape) * static_cast<int64_t>(size_of(value.dtype));
 }
 
-void fold(Graph& graph, Node& node) {
-  std::vector<Tensor> results = evaluate(node);
-  for (size_t i = 0; i < results.size(); ++i) node.output(i)->constant = std::move(results[i]);
-  const std::vector<Port> inputs = node.inputs;
-  graph.remove(node);
-  for (const Port& port : inputs) {
-    if (port.value != nullptr && !port.value->is_used()) port.value->constant.reset();
-  }
+bool may_evaluate(const Node& node, const OpRow& row) {
+  if (row.is_random || is_control(node)) return false;
+  if (row.needs_channels_last && !node.channels_last) return false;
+  return !is_dequantize_linear(node) && !(node.inputs[0].qtype && !node.outputs[0].qtype);
 }
+
+// One known dimension of a tensor whose others aren't, as exporters ask for it.
+std::optional<Tensor> gathered_dimension(const Node& node) {
+  const Node* shape = node.op == "Gather" ? node.input(0)->producer : nullptr;
+  const Tensor* index = node.constant_input(1);
+  if (shape == nullptr || shape->op != "Shape" || !shape->attributes.all().empty() ||
+      index == nullptr || index->size() != 1)
+    return std::nullopt;
+  const Value& measured = *shape->input(0);
+  if (!measured.shape || !measured.layout.empty()) return std::nullopt;
+  const int64_t dim = (*measured.shape)[normalize_axis(index->integer(0), measured.shape->size())];
+  if (dim == kUnknown) return std::nullopt;
+  return Tensor::scalar(dim).reshaped(index->shape);
+}
+
+class Folder {
+ public:
+  void run(Graph& graph) {
+    for (const Value& value : graph.values()) {
+      if (value.constant) allowance_ += kPassesOverWeights * bytes_of(value);
+    }
+    for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
+      Node& node = *next++;
+      in_node(node, [&] { visit(graph, node); });
+    }
+    graph.remove_unused();
+  }
+
+ private:
+  // Exporters slice, transpose and scale weights, so each may be copied a few times.
+  static constexpr int64_t kPassesOverWeights = 8;
+
+  void visit(Graph& graph, Node& node) {
+    if (is_control(node)) return visit_control(graph, node);
+    // A constant found earlier, such as a Reshape's target, may settle this node's shapes.
+    infer_node(node);
+    if (const std::optional<Tensor> dimension = gathered_dimension(node)) {
+      replace(graph, node, {*dimension});
+    } else if (can_fold(node)) {
+      replace(graph, node, evaluate(node));
+    }
+  }
+
+  void visit_control(Graph& graph, Node& node) {
+    bind_captures(graph, node);
+    Graph* taken = constant_branch(node);
+    if (taken == nullptr) {
+      for_each_body(node, [&](Graph& body) { run(body); });
+      bind_captures(graph, node);
+      return infer_node(node);
+    }
+    if (!taken->fault.empty()) invalid_model(taken->fault);
+    run(*taken);
+    // Results that are constants now come through an Identity, which is folded here.
+    const std::vector<Port> outputs = node.outputs;
+    inline_body(graph, node, *taken);
+    for (const Port& port : outputs) {
+      if (port.value->producer->op == "Identity") visit(graph, *port.value->producer);
+    }
+  }
+
+  // Also takes the results out of the allowance.
+  bool can_fold(const Node& node) {
+    const OpRow& row = row_of(node);
+    if (node.input(0) == nullptr) return false;
+    if (row.reads_only_shape) return node.input(0)->shape && is_known(*node.input(0)->shape);
+    if (!may_evaluate(node, row)) return false;
+    int64_t read = 0;
+    for (const Port& port : node.inputs) {
+      if (port.value == nullptr) continue;
+      if (!port.value->constant || port.value->is_pinned) return false;
+      read += bytes_of(*port.value);
+    }
+    int64_t written = 0;
+    for (const Port& port : node.outputs) {
+      if (!port.value->shape || !is_known(*port.value->shape)) return false;
+      written += bytes_of(*port.value);
+    }
+    if (row.is_view) return true;
+    if (written - read > kMaxFoldedGrowthBytes || written > allowance_) return false;
+    allowance_ -= written;
+    return true;
+  }
+
+  static void replace(Graph& graph, Node& node, std::vector<Tensor> results) {
+    for (size_t i = 0; i < results.size(); ++i) node.output(i)->constant = std::move(results[i]);
+    const std::vector<Port> inputs = node.inputs;
+    graph.remove(node);
+    for (const Port& port : inputs) {
+      if (port.value != nullptr && !port.value->is_used()) port.value->constant.reset();
+    }
+  }
+
+  // The bytes that folding may still write. What doesn't fit is computed when the model runs.
+  int64_t allowance_ = 16 * kMaxFoldedGrowthBytes;
+};
 
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
-    Node& node = *next++;
-    in_node(node, [&] {
-      // A constant found earlier, such as a Reshape's target, may settle this node's shapes.
-      infer_node(node);
-      if (can_fold(node)) fold(graph, node);
-    });
+  try {
+    Folder().run(graph);
+  } catch (const Error& error) {
+    // An operator blames its input for an index out of range, but here that is the model's own.
+    if (error.code() == ErrorCode::kInvalidInput) invalid_model(error.what());
+    throw;
   }
-  graph.remove_unused();
 }
 
 }  // namespace quant8

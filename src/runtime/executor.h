@@ -18,23 +18,40 @@ class Executor {
   const Graph& graph() const { return graph_; }
   const std::vector<Step>& steps() const { return steps_; }
 
-  // `inputs` follow the graph's, and must have the dtypes and shapes that it declares.
-  void run(std::span<const Tensor> inputs, const Observer& observer = {});
+  // `inputs` follow the graph's, and must have the dtypes and shapes that it declares. A narrow
+  // input may come in the dtype that holds it. `body_observer` sees the steps inside subgraphs.
+  void run(std::span<const Tensor> inputs, const Observer& observer = {},
+           const Observer& body_observer = {});
 
   // Valid until the next run.
   const Tensor& output(size_t i) const { return tensors_[graph_.outputs()[i].value->id]; }
 
  private:
+  class PreparedBody;
+
+  // What an executor shares with those of its subgraphs.
+  struct Context {
+    Scratch scratch;
+    const Observer* body_observer = nullptr;
+    int64_t loop_trips = 0;
+  };
+
+  Executor(Graph graph, std::shared_ptr<Context> context, bool is_body);
   void prepare(Node& node, std::vector<size_t>& raw_reads);
-  static void check_input(const Terminal& declared, const Tensor& given);
+  void prepare_bodies(Step& step);
   void run_steps(std::span<const Tensor> inputs, const Observer& observer);
+  void run_step(const Step& step);
 
   Graph graph_;
+  std::shared_ptr<Context> context_;
+  bool is_body_;                 // so it reads its inputs where they are, outside its arena
   std::vector<Tensor> tensors_;  // by value
   std::vector<Step> steps_;
   Buffer arena_;
-  Scratch scratch_;
   bool is_planned_ = false;
 };
+
+// Fails unless `given` has the input's type and a shape that it allows.
+void check_input(const Terminal& declared, const Tensor& given, Narrow narrow);
 
 }  // namespace quant8

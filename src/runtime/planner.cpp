@@ -18,7 +18,7 @@ class Planner {
         known_(tensors.size()),
         blocks_(tensors.size()) {}
 
-  void plan(Buffer& arena, Scratch& scratch) {
+  void plan(bool holds_inputs, Buffer& arena, Scratch& scratch) {
     for (const Value& value : graph_.values()) {
       const Tensor& tensor = tensors_[value.id];
       if (value.producer == nullptr)
@@ -26,6 +26,10 @@ class Planner {
     }
     for (Step& step : steps_) in_node(*step.node, [&] { infer_step(step, scratch); });
 
+    find_last_reads();
+    if (holds_inputs) {
+      for (const Terminal& input : graph_.inputs) blocks_[input.value->id].owner = input.value->id;
+    }
     const uint64_t size = lay_out();
     if (arena.data() == nullptr || arena.size() < size) {
       arena = {};
@@ -63,13 +67,14 @@ class Planner {
     }
     // A step whose inputs come from a dynamic one is checked again on each run, even if its own
     // output shape is known, because inference is what validates those inputs.
-    if (!knows_shapes) {
+    if (!knows_shapes || !step.bodies.empty()) {
       step.mode = Step::Mode::kDynamic;
     } else if (knows_data && is_small) {
       step.mode = Step::Mode::kSettled;
     } else {
-      const bool in_arena = blocks_[node.input(0)->id].owner || is_graph_input(*node.input(0));
-      step.mode = step.row->is_view && in_arena ? Step::Mode::kView : Step::Mode::kPlanned;
+      const bool shares =
+          step.row->is_view && (blocks_[node.input(0)->id].owner || is_graph_input(*node.input(0)));
+      step.mode = shares ? Step::Mode::kView : Step::Mode::kPlanned;
     }
 
     for (size_t i = 0; i < io.outputs.size(); ++i) {
@@ -92,8 +97,25 @@ class Planner {
   size_t owner_of(const Value& value) const { return blocks_[value.id].owner.value_or(value.id); }
   uint64_t bytes_of(size_t id) const { return byte_size(tensors_[id].dtype, tensors_[id].shape); }
 
+  // So that a chain of dynamic steps holds no more memory than a planned one.
+  void find_last_reads() {
+    std::vector<Step*> last(tensors_.size());
+    for (Step& step : steps_) {
+      step.finished.clear();
+      for (const Port& port : step.node->inputs) {
+        if (port.value != nullptr && last[port.value->id] != nullptr) last[port.value->id] = &step;
+      }
+      for (const Port& port : step.node->outputs) {
+        if (step.mode == Step::Mode::kDynamic && port.value->output_uses == 0)
+          last[port.value->id] = &step;
+      }
+    }
+    for (size_t id = 0; id < last.size(); ++id) {
+      if (last[id] != nullptr) last[id]->finished.push_back(&tensors_[id]);
+    }
+  }
+
   uint64_t lay_out() {
-    for (const Terminal& input : graph_.inputs) blocks_[input.value->id].owner = input.value->id;
     for (const Value& value : graph_.values()) {
       blocks_[owner_of(value)].pending_reads += value.readers.size() + value.output_uses;
     }
@@ -127,9 +149,9 @@ class Planner {
 
 }  // namespace
 
-void plan_run(const Graph& graph, std::span<Step> steps, std::span<Tensor> tensors, Buffer& arena,
-              Scratch& scratch) {
-  Planner(graph, steps, tensors).plan(arena, scratch);
+void plan_run(const Graph& graph, std::span<Step> steps, std::span<Tensor> tensors,
+              bool holds_inputs, Buffer& arena, Scratch& scratch) {
+  Planner(graph, steps, tensors).plan(holds_inputs, arena, scratch);
 }
 
 void allocate_outputs(const Step& step) {
@@ -140,6 +162,7 @@ void allocate_outputs(const Step& step) {
   }
   infer(*step.op, io);
   for (size_t i = 0; i < io.outputs.size(); ++i) {
+    if (!io.outputs[i].shape) invalid_model("the shape of its output can't be worked out");
     *step.outputs[i] = {};
     *step.outputs[i] = Tensor::allocate(io.outputs[i].dtype, *io.outputs[i].shape);
   }

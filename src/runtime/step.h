@@ -11,6 +11,8 @@ struct Step {
   std::unique_ptr<Op> op;
   std::vector<const Tensor*> inputs;
   std::vector<Tensor*> outputs;
+  std::vector<const std::vector<Step>*> bodies;  // in the order of bodies_of()
+  std::vector<Tensor*> finished;                 // those outside the arena that no later step reads
 
   // When its outputs are worked out, for the shapes of the current plan.
   enum class Mode : uint8_t {
