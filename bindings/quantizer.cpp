@@ -20,7 +20,9 @@ QUANT8_RECORD(QuantizeOptions,
   field("forces", x.forces), field("ranges", x.ranges), field("calibrated", x.calibrated),
   field("scheme", x.scheme), field("strict", x.strict), field("include", x.include),
   field("exclude", x.exclude), field("exposesCodes", x.exposes_codes),
-  field("exposed", x.exposed));
+  field("exposed", x.exposed), field("statistics", x.statistics),
+  field("adaptsRanges", x.adapts_ranges), field("equalizes", x.equalizes),
+  field("furtherRaises", x.further_raises), field("activations", x.activations), field("tuning", x.tuning));
 QUANT8_RECORD(Conversion,
   field("tensor", x.tensor), field("from", x.from), field("to", x.to), field("reason", x.reason));
 QUANT8_RECORD(Warning,
@@ -29,7 +31,7 @@ QUANT8_RECORD(Choice,
   field("tensor", x.tensor), field("qtype", x.qtype), field("reason", x.reason));
 QUANT8_RECORD(Report,
   field("qtypes", x.qtypes), field("conversions", x.conversions), field("warnings", x.warnings),
-  field("choices", x.choices));
+  field("choices", x.choices), field("possibleRaises", x.possible_raises));
 QUANT8_RECORD(api::Quantized,
   field("report", x.report), field("model", copy_out(x.model.data(), x.model.size())));
 QUANT8_RECORD(api::TensorError,
@@ -48,6 +50,9 @@ EMSCRIPTEN_BINDINGS(quantizer) {
       .smart_ptr<std::shared_ptr<Calibrator>>("CalibratorHandle")
       .function("inputs", Exported<&Calibrator::inputs>::call)
       .function("add", Exported<&Calibrator::add>::call)
+      .function("beginProbing", Exported<&Calibrator::begin_probing>::call)
+      .function("probe", Exported<&Calibrator::probe>::call)
+      .function("quantize", Exported<&Calibrator::quantize>::call)
       .function("statistics", Exported<&Calibrator::statistics>::call);
   class_<Comparer>("Comparer")
       .smart_ptr<std::shared_ptr<Comparer>>("ComparerHandle")
@@ -56,7 +61,7 @@ EMSCRIPTEN_BINDINGS(quantizer) {
       .function("result", Exported<&Comparer::result>::call);
   function("createComparer",
            Exported<create<Comparer, std::string_view, std::string_view, bool>>::call);
-  function("createCalibrator", Exported<create<Calibrator, std::string_view>>::call);
+  function("createCalibrator", Exported<create<Calibrator, std::string_view, bool>>::call);
   function("resolveQTypes", Exported<api::resolve_qtypes>::call);
   function("quantize", Exported<api::quantize>::call);
 }

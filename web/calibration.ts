@@ -110,6 +110,11 @@ function toNativeStatistics(given: unknown, name: string): NativeStatistics {
   const amount = (field: string, value = fields[field]) =>
     typeof value === 'number' && value >= 0 && value < Infinity ? value : refuse(field);
   const { channels, sensitivity } = fields;
+  const means = channels === undefined ? undefined : numbers(channels, 'means');
+  const byChannel = (field: string) => {
+    const values = numbers(channels, field);
+    return values.length === means?.length ? values : refuse(field);
+  };
   return {
     extremes: range('minmax'),
     growth: range('growth'),
@@ -119,10 +124,7 @@ function toNativeStatistics(given: unknown, name: string): NativeStatistics {
     elements: amount('elements'),
     meanSquare: amount('meanSquare'),
     zeros: amount('zeros'),
-    channels:
-      channels === undefined
-        ? undefined
-        : { means: numbers(channels, 'means'), mins: numbers(channels, 'mins'), maxes: numbers(channels, 'maxes') },
+    channels: means && { means, mins: byChannel('mins'), maxes: byChannel('maxes') },
     sensitivity: sensitivity === undefined ? undefined : amount('sensitivity'),
   };
 }
@@ -149,5 +151,5 @@ export function readCalibration(calibration: Calibration, method?: Method) {
     for (const [name, entry] of statistics)
       ranges.set(name, entry[method === 'auto' || method === 'minmax' ? 'extremes' : method]);
   }
-  return { ranges: [...ranges], statistics, adaptsRanges: (method ?? own) === 'auto' };
+  return { calibrated: [...ranges], statistics, adaptsRanges: (method ?? own) === 'auto' };
 }

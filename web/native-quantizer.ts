@@ -1,6 +1,7 @@
 // What bindings/quantizer.cpp exports.
 import type { Maybe, NativeQType, NativeTensor, NativeTerminal, Outcome, Pairs } from './native.js';
 import type { DType } from './qtype.js';
+import type { Warning } from './quantize.js';
 
 export interface NativeRange {
   min: number;
@@ -29,6 +30,9 @@ export interface NativeSink {
 }
 
 export interface NativeCalibrator extends NativeSink {
+  beginProbing(feeds: NativeTensor[]): Outcome<number>;
+  probe(): Outcome<number>;
+  quantize(model: Uint8Array, options: NativeQuantizeOptions): Outcome<NativeQuantized>;
   statistics(percentile: number): Outcome<Pairs<NativeStatistics>>;
 }
 
@@ -57,21 +61,30 @@ export interface NativeQuantizeOptions {
   exclude: string[];
   exposesCodes: boolean;
   exposed: Pairs<boolean>;
+  statistics: Pairs<NativeStatistics>;
+  adaptsRanges: boolean;
+  equalizes: boolean;
+  furtherRaises: number;
+  activations: number;
+  tuning: number[];
 }
 
 export interface NativeReport {
   qtypes: Pairs<NativeQType>;
   conversions: { tensor: string; from: NativeQType; to: NativeQType; reason: string }[];
-  warnings: { code: 'CLIPPED' | 'COARSE' | 'SEARCH_LIMIT'; tensor: string; message: string }[];
+  warnings: Warning[];
   choices: { tensor: string; qtype: NativeQType; reason: string }[];
+  possibleRaises: number;
+}
+
+export interface NativeQuantized {
+  report: NativeReport;
+  model: Uint8Array<ArrayBuffer>;
 }
 
 export interface NativeQuantizer {
-  createCalibrator(model: Uint8Array): Outcome<NativeCalibrator>;
+  createCalibrator(model: Uint8Array, keepsMoments: boolean): Outcome<NativeCalibrator>;
   createComparer(reference: Uint8Array, quantized: Uint8Array, looksInside: boolean): Outcome<NativeComparer>;
   resolveQTypes(model: Uint8Array, options: NativeQuantizeOptions): Outcome<NativeReport>;
-  quantize(
-    model: Uint8Array,
-    options: NativeQuantizeOptions,
-  ): Outcome<{ report: NativeReport; model: Uint8Array<ArrayBuffer> }>;
+  quantize(model: Uint8Array, options: NativeQuantizeOptions): Outcome<NativeQuantized>;
 }

@@ -1,13 +1,16 @@
-import { type CalibrateOptions, calibrate, calibrateFields, checkCalibrateOptions } from './calibrate.js';
+import { type CalibrateOptions, calibrateFields, checkCalibrateOptions, runCalibration } from './calibrate.js';
 import { type Calibration, type Ranges, readCalibration, toNativeRanges } from './calibration.js';
 import { checkFields, choose, entriesOf, namesOf } from './checks.js';
-import { invalidOption, Quant8Error, quote } from './errors.js';
+import { describe, invalidOption, quote } from './errors.js';
+import { Judge, type Judged, reachTarget } from './judge.js';
 import { loadNative } from './loader.js';
-import { type NativeQType, unwrap } from './native.js';
+import { type Native, type NativeQType, type NativeTensor, unwrap } from './native.js';
 import type { NativeQuantizeOptions, NativeReport } from './native-quantizer.js';
 import { type DType, type Force, fromNativeQType, type QType, toNativeForce } from './qtype.js';
-import type { Samples } from './samples.js';
+import { checkSamples, KeptSamples, pacer, type Samples } from './samples.js';
 import { type ModelSource, readModel } from './source.js';
+
+const activationModes = ['static', 'dynamic', 'per-row', 'float'] as const;
 
 export type Io = 'float' | 'quantized';
 
@@ -30,6 +33,17 @@ export interface QuantizeOptions extends CalibrateOptions {
   exclude?: string | readonly string[];
   /** Whether inputs and outputs keep their types (the default) or expose their codes. */
   io?: Io | Record<string, Io>;
+  /**
+   * How the inputs of products are quantized. `'static'` fixes their qtypes in the file, and is the default with
+   * samples, a calibration or ranges. `'dynamic'`, the default without them, finds a range for each tensor at run time.
+   * `'per-row'` finds one for each row or image, so that a result doesn't depend on its batch. `'float'` quantizes only
+   * the weights.
+   */
+  activations?: (typeof activationModes)[number];
+  /** Raises tensors to 16 bits or float until every output reaches this many dB on samples kept out of calibration. */
+  targetSqnr?: number;
+  /** Rescales the channels of tensors between products to be more alike. Needs samples or a calibration. */
+  equalize?: boolean;
 }
 
 /** A tensor is requantized, from and to in the direction that data flows. */
@@ -41,7 +55,7 @@ export interface Conversion {
 }
 
 export interface Warning {
-  code: 'CLIPPED' | 'COARSE' | 'SEARCH_LIMIT';
+  code: 'CLIPPED' | 'COARSE' | 'SEARCH_LIMIT' | 'LOW_SQNR' | 'TARGET_MISSED';
   tensor: string;
   message: string;
 }
@@ -62,8 +76,13 @@ export interface Resolution {
 }
 
 export interface Quantized extends Resolution {
-  /** A standard ONNX file in QDQ form. */
+  /** A standard ONNX file. */
   model: Uint8Array<ArrayBuffer>;
+  /**
+   * With samples, each output's SQNR in dB. Under `targetSqnr` it is measured on the samples that were kept out of
+   * calibration. Otherwise it is measured on some of those that weren't, and new data may score lower.
+   */
+  sqnr?: Record<string, number>;
 }
 
 const fields = [
@@ -76,22 +95,49 @@ const fields = [
   'include',
   'exclude',
   'io',
+  'activations',
+  'targetSqnr',
+  'equalize',
   ...calibrateFields,
 ];
 
+/** Refuses options that would have no effect together. Returns the position of the activations' mode. */
+function checkCombination(options: QuantizeOptions): number {
+  const { samples, calibration, ranges, targetSqnr } = options;
+  const hasStatistics = samples !== undefined || calibration !== undefined;
+  if (samples !== undefined) checkSamples(samples);
+  if (calibration !== undefined && samples !== undefined) invalidOption('pass samples or a calibration, not both');
+  if (options.percentile !== undefined && samples === undefined)
+    invalidOption('percentile needs samples. A calibration holds the ranges of the percentile that it was made with');
+  if (options.equalize && !hasStatistics) invalidOption('equalize needs samples or a calibration');
+  const { activations = hasStatistics || ranges !== undefined ? 'static' : 'dynamic' } = options;
+  const mode = choose(activations, activationModes, 'activations');
+  if (targetSqnr === undefined) return mode;
+  if (!Number.isFinite(targetSqnr)) invalidOption(`targetSqnr is ${describe(targetSqnr)}, but must be a number of dB`);
+  if (samples === undefined) invalidOption('targetSqnr needs samples, since it is judged on some of them');
+  if (activations !== 'static')
+    invalidOption(`targetSqnr needs static activations, but they are ${quote(activations)}`);
+  if (options.sensitivity === false)
+    invalidOption("targetSqnr needs each tensor's sensitivity, but that is turned off");
+  return mode;
+}
+
 function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
-  if ('targetSqnr' in Object(options))
-    throw new Quant8Error('UNSUPPORTED', 'targetSqnr is not supported. Force int16 or float32 instead');
   checkFields(options, fields, 'the options of quantize');
   checkCalibrateOptions(options);
+  const activations = checkCombination(options);
   const { calibration, include, exclude = [], io = 'float' } = options;
-  if (calibration !== undefined && options.samples !== undefined)
-    invalidOption('pass samples or a calibration, not both');
   const isQuantized = (value: unknown) => choose(value, ['float', 'quantized'], 'io') === 1;
   return {
     forces: entriesOf(options.force, 'force').map(([key, force]) => [key, toNativeForce(force, `force ${quote(key)}`)]),
     ranges: toNativeRanges(options.ranges, 'ranges'),
-    calibrated: calibration === undefined ? undefined : readCalibration(calibration, options.method).ranges,
+    ...(calibration === undefined
+      ? { calibrated: undefined, statistics: [], adaptsRanges: false }
+      : readCalibration(calibration, options.method)),
+    activations,
+    equalizes: choose(options.equalize, [false, true], 'equalize') === 1,
+    furtherRaises: 0,
+    tuning: [35, 0.05, 15, 0.3, 0, 0.5, 4, 2, 0, 1],
     scheme: choose(options.scheme, ['scaled', 'pow2'], 'scheme'),
     strict: choose(options.strict, [false, true], 'strict') === 1,
     include: include === undefined ? undefined : namesOf(include, 'include'),
@@ -103,16 +149,45 @@ function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
 
 async function prepare(model: ModelSource, options: QuantizeOptions) {
   const settings = toNativeOptions(options);
-  const { samples, onProgress, signal } = options;
   const [bytes, native] = await Promise.all([readModel(model, options), loadNative()]);
-  if (samples !== undefined) {
-    settings.calibrated = readCalibration(
-      await calibrate(bytes, samples, { ...(onProgress && { onProgress }), ...(signal && { signal }) }),
-      options.method,
-    ).ranges;
-  }
-  signal?.throwIfAborted();
+  options.signal?.throwIfAborted();
   return { native, bytes, settings };
+}
+
+/** Calibrates, quantizes and measures the result. Without `exports` or a target, it only resolves. */
+async function fromSamples(
+  { native, bytes, settings }: { native: Native; bytes: Uint8Array; settings: NativeQuantizeOptions },
+  samples: Samples,
+  options: QuantizeOptions,
+  exports: boolean,
+): Promise<Pick<Judged, 'report'> & Partial<Judged>> {
+  const { targetSqnr, signal } = options;
+  const pace = pacer(options);
+  const builds = exports || targetSqnr !== undefined;
+  const calibrator = unwrap(native.createCalibrator(bytes, builds));
+  try {
+    const heldOut = new KeptSamples(32);
+    const isHeldOut = (feeds: NativeTensor[], index: number) => {
+      const takes = targetSqnr !== undefined && index % 4 === 1 && heldOut.hasRoomFor(feeds);
+      if (takes) heldOut.offer(feeds);
+      return takes;
+    };
+    const probing = { ...options, sensitivity: options.sensitivity !== false && settings.activations === 0 };
+    const { calibration, kept } = await runCalibration(calibrator, samples, probing, pace, isHeldOut);
+    const calibrated = { ...settings, ...readCalibration(calibration) };
+    signal?.throwIfAborted();
+    if (!builds) return { report: unwrap(native.resolveQTypes(bytes, calibrated)) };
+    const build = (furtherRaises: number) => unwrap(calibrator.quantize(bytes, { ...calibrated, furtherRaises }));
+    if (targetSqnr !== undefined && heldOut.samples.length === 0)
+      invalidOption('targetSqnr needs at least 2 samples, since it is judged on some that calibration never saw');
+    const judge = new Judge(native, bytes, targetSqnr === undefined ? kept : heldOut.samples, pace);
+    const judged =
+      targetSqnr === undefined ? await judge.measure(build(0)) : await reachTarget(targetSqnr, build, judge);
+    await judge.addWarnings(judged, targetSqnr);
+    return judged;
+  } finally {
+    calibrator.delete();
+  }
 }
 
 function toResolution(report: NativeReport, options: QuantizeOptions): Resolution {
@@ -127,13 +202,22 @@ function toResolution(report: NativeReport, options: QuantizeOptions): Resolutio
 
 /** Gives every tensor a qtype that honours every force, with the fewest conversions. */
 export async function resolveQTypes(model: ModelSource, options: QuantizeOptions = {}): Promise<Resolution> {
-  const { native, bytes, settings } = await prepare(model, options);
-  return toResolution(unwrap(native.resolveQTypes(bytes, settings)), options);
+  const job = await prepare(model, options);
+  const report =
+    options.samples === undefined
+      ? unwrap(job.native.resolveQTypes(job.bytes, job.settings))
+      : (await fromSamples(job, options.samples, options, false)).report;
+  return toResolution(report, options);
 }
 
 /** Resolves the qtypes as `resolveQTypes` does, and writes the quantized model. */
 export async function quantize(model: ModelSource, options: QuantizeOptions = {}): Promise<Quantized> {
-  const { native, bytes, settings } = await prepare(model, options);
-  const result = unwrap(native.quantize(bytes, settings));
-  return { model: result.model, ...toResolution(result.report, options) };
+  const job = await prepare(model, options);
+  if (options.samples === undefined) {
+    const result = unwrap(job.native.quantize(job.bytes, job.settings));
+    return { model: result.model, ...toResolution(result.report, options) };
+  }
+  const result = (await fromSamples(job, options.samples, options, true)) as Judged;
+  const sqnr = Object.fromEntries(result.outputs.map((output) => [output.name, output.sqnr]));
+  return { model: result.model, ...toResolution(result.report, options), sqnr };
 }

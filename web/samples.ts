@@ -53,7 +53,7 @@ export async function readSamples(
   take = (feeds: NativeTensor[], _index: number) => unwrap(sink.add(feeds)),
 ): Promise<number> {
   const names = unwrap(sink.inputs()).map((input) => input.name);
-  const total = Array.isArray(samples) && { total: samples.length };
+  const total = 'length' in samples && typeof samples.length === 'number' && { total: samples.length };
   let done = 0;
   await pace();
   for await (const feeds of samples) {
@@ -62,4 +62,32 @@ export async function readSamples(
   }
   if (done === 0) invalidOption('samples is empty. At least one is needed, and a generator can be read only once');
   return done;
+}
+
+const mostKeptBytes = 64 * 2 ** 20;
+
+/** Copies of an evenly spaced few of the samples that it is offered, however many those are. */
+export class KeptSamples {
+  samples: NativeTensor[][] = [];
+  #offered = 0;
+  #stride = 1;
+
+  constructor(readonly most: number) {}
+
+  /** Whether another sample like `feeds` would still fit. */
+  hasRoomFor(feeds: NativeTensor[]): boolean {
+    const bytes = [...this.samples, feeds].flat().reduce((sum, tensor) => sum + tensor.bytes.length, 0);
+    return this.samples.length === 0 || (this.samples.length < this.most && bytes <= mostKeptBytes);
+  }
+
+  offer(feeds: NativeTensor[]): void {
+    const position = this.#offered++;
+    if (position % this.#stride === 0 && !this.hasRoomFor(feeds)) {
+      this.samples = this.samples.filter((_, i) => i % 2 === 0);
+      this.#stride *= 2;
+    }
+    // A generator may reuse its arrays.
+    if (position % this.#stride === 0)
+      this.samples.push(feeds.map((tensor) => ({ ...tensor, dims: [...tensor.dims], bytes: tensor.bytes.slice() })));
+  }
 }

@@ -4,7 +4,7 @@
 
 #include "api/compare.h"
 
-#include <cstring>
+#include <cmath>
 
 #include "api/watch.h"
 #include "kernels/copy.h"
@@ -29,17 +29,6 @@ size_t position_of(const std::vector<Terminal>& terminals, const std::string& na
                   ", so the two are not forms of one model");
   }
   return static_cast<size_t>(found - terminals.begin());
-}
-
-Tensor to_floats(const Tensor& tensor, const std::optional<QType>& qtype) {
-  if (tensor.dtype == DType::kFloat32) return tensor;
-  Tensor floats = Tensor::allocate(DType::kFloat32, tensor.shape);
-  if (qtype) {
-    convert(tensor, *qtype, floats, {});
-  } else {
-    cast(tensor, floats);
-  }
-  return floats;
 }
 
 }  // namespace

@@ -4,12 +4,9 @@
 
 namespace quant8::api {
 
-struct Quantized {
-  Report report;
-  std::string model;
-};
-
 Report resolve_qtypes(std::string_view model, const QuantizeOptions& options);
 Quantized quantize(std::string_view model, const QuantizeOptions& options);
+Quantized quantize_with(std::string_view model, const QuantizeOptions& options,
+                        const MomentsByName& moments);
 
 }  // namespace quant8::api

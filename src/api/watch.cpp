@@ -21,7 +21,8 @@ void for_each_activation(const Graph& graph, const std::function<void(const Valu
   }
 }
 
-void watch(Executor& executor, const std::vector<Tensor>& feeds, const Watcher& watcher) {
+void watch(Executor& executor, const std::vector<Tensor>& feeds, const Watcher& watcher,
+           const Executor::Observer& observer) {
   const std::vector<Terminal>& inputs = executor.graph().inputs;
   for (size_t i = 0; i < std::min(feeds.size(), inputs.size()); ++i) {
     // The run refuses a feed of another type.
@@ -31,7 +32,19 @@ void watch(Executor& executor, const std::vector<Tensor>& feeds, const Watcher& 
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       if (const Value* output = step.node->output(i)) watcher(*output, *step.outputs[i]);
     }
+    if (observer) observer(step);
   });
+}
+
+Tensor to_floats(const Tensor& tensor, const std::optional<QType>& qtype) {
+  if (tensor.dtype == DType::kFloat32) return tensor;
+  Tensor floats = Tensor::allocate(DType::kFloat32, tensor.shape);
+  if (qtype) {
+    convert(tensor, *qtype, floats, {});
+  } else {
+    cast(tensor, floats);
+  }
+  return floats;
 }
 
 std::vector<Tensor> copies_of(const std::vector<Tensor>& tensors) {

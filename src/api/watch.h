@@ -14,7 +14,11 @@ void for_each_activation(const Graph& graph, const std::function<void(const Valu
 
 // Sees each input, and then each step's outputs. What it writes to them, later steps read.
 using Watcher = std::function<void(const Value&, const Tensor&)>;
-void watch(Executor& executor, const std::vector<Tensor>& feeds, const Watcher& watcher);
+void watch(Executor& executor, const std::vector<Tensor>& feeds, const Watcher& watcher,
+           const Executor::Observer& observer = {});
+
+// Dequantized if it has a qtype, and cast if not.
+Tensor to_floats(const Tensor& tensor, const std::optional<QType>& qtype);
 
 std::vector<Tensor> copies_of(const std::vector<Tensor>& tensors);
 

@@ -4,6 +4,7 @@
 
 #include "kernels/reduce.h"
 #include "quant/explain.h"
+#include "quant/products.h"
 
 namespace quant8 {
 namespace {
@@ -32,8 +33,13 @@ std::vector<Range> channel_ranges(const Tensor& constant, std::optional<size_t> 
 
 class ConstantResolver {
  public:
-  ConstantResolver(Survey& survey, const Node& node, Scheme scheme)
-      : survey_(survey), node_(node), row_(row_of(node)), state_(survey[node]), scheme_(scheme) {}
+  ConstantResolver(Survey& survey, const Node& node, const QuantizeOptions& options)
+      : survey_(survey),
+        node_(node),
+        row_(row_of(node)),
+        state_(survey[node]),
+        scheme_(options.scheme),
+        activations_(options.activations) {}
 
   void run() {
     state_.constants.resize(node_.inputs.size());
@@ -59,7 +65,9 @@ class ConstantResolver {
     if (state_.role == Role::kPassThrough) return QType::of(state_.working);
     if (constant.source == ForceSource::kModel) return constant.qtype;
     const bool is_forced = constant.is_forced_by_user();
-    if (constant.force.is_float() || (!is_forced && state_.role == Role::kFloatOnly)) return {};
+    const bool needs_codes =
+        state_.role != Role::kFloatOnly || (state_.has_codes_only_for_weights && i == kWeightInput);
+    if (constant.force.is_float() || (!is_forced && !needs_codes)) return {};
     const bool is_weight = row_.weight_axis != nullptr || row_.data_inputs == 1;
     if (!is_finite(*node_.constant_input(i)) && !is_forced) {
       if (is_weight)
@@ -67,6 +75,9 @@ class ConstantResolver {
                       " hold NaN or infinity. Exclude it to keep it in float");
       return {};
     }
+    if (i == 0 && state_.has_codes_only_for_weights && row_.weight_axis == nullptr &&
+        constant.force.is_empty() && scheme_ == Scheme::kScaled)
+      return embedding_qtype();
     if (is_weight) return weight_qtype(i);
     // An operand of element-wise arithmetic is as wide as the other one.
     const QType& other = qtype_read(1 - i);
@@ -109,8 +120,25 @@ class ConstantResolver {
     return axis;
   }
 
+  QType embedding_qtype() const {
+    const std::vector<Range> rows = channel_ranges(*node_.constant_input(0), 0);
+    const float largest = fill_weights({}, *tensor(0).range, scheme_).scale;
+    const float unit = largest / kMostRowSteps;
+    if (!std::isnormal(unit)) return weight_qtype(0);
+    QType qtype = {DType::kInt8, {}, std::vector<int32_t>(rows.size()), 0};
+    for (const Range& row : rows) {
+      const float scale = row.width() > 0 ? fill_weights({}, row, scheme_).scale : unit;
+      qtype.scales.push_back(std::clamp(std::ceil(scale / unit), 1.0F, kMostRowSteps) * unit);
+    }
+    return qtype;
+  }
+
   QType weight_qtype(size_t i) const {
-    const Force& force = tensor(i).force;
+    Force force = tensor(i).force;
+    // ConvInteger takes only unsigned weights in most releases of ONNX Runtime.
+    if (state_.has_codes_only_for_weights && activations_ != Activations::kFloat &&
+        force.is_empty() && scheme_ == Scheme::kScaled && is_dense_convolution(node_))
+      force.dtype = DType::kUint8;
     QType qtype = {.scales = {}, .zero_points = {}, .axis = channel_axis(i)};
     const std::vector<Range> ranges = channel_ranges(*node_.constant_input(i), qtype.axis);
     // 8-bit runtimes add the bias in the accumulator's units, so those must be able to hold it.
@@ -165,6 +193,7 @@ class ConstantResolver {
   const OpRow& row_;
   NodeState& state_;
   Scheme scheme_;
+  Activations activations_;
 };
 
 // A constant that nodes read in several qtypes is reported in that of the first by name.
@@ -196,9 +225,9 @@ void report_constant(Survey& survey, const Value& value, Report& report) {
 
 }  // namespace
 
-void resolve_constants(Survey& survey, Scheme scheme, Report& report) {
+void resolve_constants(Survey& survey, const QuantizeOptions& options, Report& report) {
   for (const Node& node : survey.graph.nodes())
-    in_node(node, [&] { ConstantResolver(survey, node, scheme).run(); });
+    in_node(node, [&] { ConstantResolver(survey, node, options).run(); });
   for (const Value& value : survey.graph.values()) {
     if (value.constant && !survey[value].is_activation) report_constant(survey, value, report);
   }

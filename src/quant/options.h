@@ -4,16 +4,25 @@
 
 #include <map>
 
-#include "quant/scheme.h"
+#include "quant/statistics.h"
 
 namespace quant8 {
 
 using Ranges = std::map<std::string, Range>;
 
+// How the inputs of products are quantized.
+enum class Activations : uint8_t { kStatic, kDynamic, kPerRow, kFloat };
+
 struct QuantizeOptions {
   std::map<std::string, Force> forces;  // by name or glob
   Ranges ranges;
-  std::optional<Ranges> calibrated;  // statistics, which let the quantizer make choices of its own
+  std::optional<Ranges> calibrated;  // these let the quantizer make choices of its own
+  StatisticsByName statistics;
+  bool adapts_ranges = false;
+  bool equalizes = false;
+  size_t further_raises = 0;  // beyond those that are made by default
+  Activations activations = Activations::kStatic;
+  std::vector<double> tuning;
   Scheme scheme = Scheme::kScaled;
   bool strict = false;
   std::optional<std::vector<std::string>> include;
@@ -47,6 +56,7 @@ struct Report {
   std::vector<Conversion> conversions;
   std::vector<Warning> warnings;
   std::vector<Choice> choices;
+  size_t possible_raises = 0;  // the most that QuantizeOptions::further_raises can make
 };
 
 }  // namespace quant8

@@ -1,5 +1,7 @@
 #include "quant/products.h"
 
+#include <utility>
+
 namespace quant8 {
 
 std::optional<Product> Product::of(const Node& node) {
@@ -23,6 +25,20 @@ std::optional<Product> Product::of(const Node& node) {
   product.depth = weights->size() / product.outputs;
   if (product.outputs % product.groups != 0) return std::nullopt;
   return product;
+}
+
+Value* channel_operand(const Product& product, std::string_view op) {
+  const Value& output = *product.node->output();
+  const Node* reader = output.sole_reader();
+  if (reader == nullptr || reader->op != op) return nullptr;
+  Value* operand = reader->input(reader->input(0) == &output ? 1 : 0);
+  if (!operand->constant || operand->constant->size() != product.outputs) return nullptr;
+  const Shape& shape = operand->constant->shape;
+  const size_t rank = product.weights().constant->shape.size();
+  const size_t from_end = product.is_convolution ? rank - 1 : 1;
+  const bool fits = shape.size() <= rank && shape.size() >= from_end &&
+                    std::cmp_equal(shape[shape.size() - from_end], product.outputs);
+  return fits ? operand : nullptr;
 }
 
 std::optional<int64_t> summed_axis(const Value& value) {

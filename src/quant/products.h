@@ -27,10 +27,26 @@ struct Product {
   size_t input_channel(size_t output, size_t k) const {
     return (group_of(output) * depth + k) / taps;
   }
+  // Whether its own bias has one value for each output channel.
+  bool is_bias_shape(const Shape& shape) const {
+    const auto count = static_cast<int64_t>(outputs);
+    return shape == Shape{count} || shape == Shape{1, count};
+  }
   size_t weight_index(size_t output, size_t k) const {
     return has_outputs_first ? output * depth + k : k * outputs + output;
   }
 };
+
+// The other operand of the product's only reader, if that is `op` with a constant that has one
+// value for each output channel.
+Value* channel_operand(const Product& product, std::string_view op);
+
+// A Conv that isn't depthwise.
+inline bool is_dense_convolution(const Node& node) {
+  const std::optional<Product> product = Product::of(node);
+  return product && product->is_convolution &&
+         (product->groups == 1 || product->depth > product->taps);
+}
 
 // The axis of a tensor that all the products that read it sum over, if there is one.
 std::optional<int64_t> summed_axis(const Value& value);

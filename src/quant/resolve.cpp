@@ -5,6 +5,7 @@
 #include "quant/choices.h"
 #include "quant/constants.h"
 #include "quant/explain.h"
+#include "quant/precision.h"
 
 namespace quant8 {
 namespace {
@@ -23,7 +24,12 @@ class Resolver {
 
   Report run(bool makes_choices) {
     std::vector<Component> components = find_components(survey_);
-    if (makes_choices) keep_float_where_free(survey_, components, report_);
+    if (options_.activations != Activations::kStatic && makes_choices) {
+      leave_activations_in_float(survey_, components);
+    } else if (makes_choices) {
+      const std::vector<Table> tables = keep_float_where_free(survey_, components, options_);
+      report_.possible_raises = share_out_precision(survey_, components, tables, options_);
+    }
     flow_ = trace_flow(survey_, options_.scheme);
 
     // Forces decide which nodes run in float, and that decides which free tensors are quantized.
@@ -34,15 +40,16 @@ class Resolver {
     for (Component& component : components) {
       if (!is_forced(component) && needs_codes(component)) solve(component);
     }
-    if (makes_choices) adopt_clamped_qtypes(survey_, options_, report_);
+    if (makes_choices) adopt_clamped_qtypes(survey_, options_);
 
     for (const Component& component : components) {
       if (!component.qtypes.empty()) explain(survey_, flow_, component, options_, report_);
     }
-    resolve_constants(survey_, options_.scheme, report_);
+    resolve_constants(survey_, options_, report_);
     for (const Value& value : survey_.graph.values()) {
-      if (survey_[value].is_data || survey_[value].is_bias)
-        report_.qtypes.emplace(value.name, survey_[value].qtype);
+      const TensorState& state = survey_[value];
+      if (state.is_data || state.is_bias) report_.qtypes.emplace(value.name, state.qtype);
+      if (!state.choice.empty()) report_.choices.push_back({value.name, state.qtype, state.choice});
     }
     return std::move(report_);
   }
@@ -60,9 +67,13 @@ class Resolver {
                                  : state.force.is_float();
     };
     for (const Node& node : survey_.graph.nodes()) {
-      if (survey_[node].role == Role::kComputing &&
-          std::ranges::any_of(data_inputs(node), is_float))
-        survey_[node].role = Role::kFloatOnly;
+      NodeState& state = survey_[node];
+      if (state.role != Role::kComputing) continue;
+      if (std::ranges::any_of(data_inputs(node), is_float)) {
+        state.role = Role::kFloatOnly;
+      } else if (row_of(node).weight_axis != nullptr) {
+        state.has_codes_only_for_weights = false;
+      }
     }
   }
 
@@ -162,6 +173,11 @@ void sort_by_tensor(std::vector<Entry>& entries) {
 
 }  // namespace
 
+bool makes_choices(const Inheritance& inheritance, const QuantizeOptions& options) {
+  return inheritance.tensors.empty() &&
+         (options.calibrated || options.activations != Activations::kStatic);
+}
+
 Report resolve(Survey& survey, const Inheritance& inheritance, const QuantizeOptions& options) {
   for (const auto& [id, inherited] : inheritance.tensors)
     survey[survey.graph.values()[id]].exposes_codes = inherited.exposes_codes;
@@ -169,7 +185,7 @@ Report resolve(Survey& survey, const Inheritance& inheritance, const QuantizeOpt
   assign_forces(survey, options);
   inherit_forces(survey, inheritance);
   assign_ranges(survey, options);
-  Report report = Resolver(survey, options).run(options.calibrated && inheritance.tensors.empty());
+  Report report = Resolver(survey, options).run(makes_choices(inheritance, options));
   sort_by_tensor(report.conversions);
   sort_by_tensor(report.warnings);
   sort_by_tensor(report.choices);

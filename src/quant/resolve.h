@@ -4,6 +4,9 @@
 
 namespace quant8 {
 
+// Whether the quantizer may do more than follow the rules.
+bool makes_choices(const Inheritance& inheritance, const QuantizeOptions& options);
+
 // Gives every tensor and pass-through node of the survey its qtype, by docs/qtypes.md.
 Report resolve(Survey& survey, const Inheritance& inheritance, const QuantizeOptions& options);
 

@@ -33,4 +33,11 @@ struct Statistics {
 
 using StatisticsByName = std::map<std::string, Statistics>;
 
+// Null if there is no such entry.
+template <class T>
+const T* find_in(const std::map<std::string, T>& map, const std::string& name) {
+  const auto found = map.find(name);
+  return found != map.end() ? &found->second : nullptr;
+}
+
 }  // namespace quant8

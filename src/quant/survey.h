@@ -23,6 +23,7 @@ struct TensorState {
   ForceSource source = ForceSource::kNone;
   std::string globs;  // that gave fields to the force, quoted
   std::optional<Range> range;
+  std::string choice;  // why the quantizer changed its dtype or its range, if it did
   // Whether it has one qtype for all readers, found by the resolver. Other constants are stored
   // in the qtype that suits each reader.
   bool is_activation = false;
@@ -34,10 +35,11 @@ struct TensorState {
 };
 
 struct NodeState {
-  Role role = Role::kFloatOnly;  // as it will run
-  std::string float_reason;      // for the exported file, if the graph wouldn't tell
-  Encoding working;              // of a pass-through node
-  std::vector<QType> constants;  // by input
+  Role role = Role::kFloatOnly;             // as it will run
+  std::string float_reason;                 // for the exported file, if the graph wouldn't tell
+  bool has_codes_only_for_weights = false;  // so it runs in float, or is quantized at run time
+  Encoding working;                         // of a pass-through node
+  std::vector<QType> constants;             // by input
 };
 
 class Survey {

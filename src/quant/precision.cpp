@@ -1,0 +1,204 @@
+#include "quant/precision.h"
+
+#include <cmath>
+
+#include "quant/units.h"
+
+namespace quant8 {
+namespace {
+
+// Noise is relative to the outputs' signal.
+double noise_at(double sqnr) { return std::pow(10, -sqnr / 10); }
+double sqnr_of(double noise) { return -10 * std::log10(noise); }
+double in_tenths(double x) { return std::round(x * 10) / 10; }
+
+// The default never raises more than this, unless the model would be broken otherwise.
+constexpr Shares kBudget = {.tensors = 0.05, .elements = 0.05, .multiplies = 0.09};
+constexpr double kBrokenSqnr = 15;
+// Then the error is no longer in proportion to the step, so 16 bits may not help.
+constexpr double kHopelessSqnr = 3;
+
+// 16-bit tensors give up two of their bits as headroom.
+constexpr double kWideHeadroom = 4;
+
+double noise_with(const Unit& unit, int bits) {
+  constexpr double kFinerBy = 256 / kWideHeadroom;
+  return bits == 8 ? unit.noise : bits == 16 ? unit.noise / (kFinerBy * kFinerBy) : 0;
+}
+
+class Sharer {
+ public:
+  Sharer(Survey& survey, std::vector<Unit> units, const QuantizeOptions& options)
+      : survey_(survey), units_(std::move(units)), options_(options) {}
+
+  size_t run() {
+    raise_outliers();
+    const size_t possible_raises = raise_further();
+    const double allowance =
+        total_noise() * options_.tuning[3] / static_cast<double>(units_.size());
+    for (const Unit& unit : units_) {
+      if (unit.bits < 32 && !unit.is_weights()) adapt_ranges(unit, allowance);
+    }
+    return possible_raises;
+  }
+
+ private:
+  double total_noise() const {
+    double sum = 0;
+    for (const Unit& unit : units_) sum += noise_with(unit, unit.bits);
+    return sum;
+  }
+
+  void raise(Unit& unit, int bits, const char* purpose) {
+    unit.bits = bits;
+    const bool is_signed = unit.is_weights() || options_.scheme == Scheme::kPow2;
+    const DType wide = is_signed ? DType::kInt16 : DType::kUint16;
+    for (const Value* value : unit.tensors) {
+      TensorState& state = survey_[*value];
+      state.force = {.dtype = bits == 16 ? wide : DType::kFloat32};
+      state.source = ForceSource::kChoice;
+      state.choice = text("It is raised", purpose, ".");
+      if (unit.noise > 0) {
+        state.choice += text(" With 8 bits, it alone would hold the outputs to about ",
+                             in_tenths(sqnr_of(unit.noise)), " dB.");
+      }
+    }
+  }
+
+  void raise_outliers() {
+    std::multimap<double, Unit*> by_harm;
+    double rest = 0;
+    for (Unit& unit : units_) {
+      if (unit.is_weights()) continue;
+      rest += noise_with(unit, unit.bits);
+      if (unit.has_free_dtype)
+        by_harm.emplace(-unit.noise / std::pow(price(unit), options_.tuning[8]), &unit);
+    }
+    Shares spent;
+    for (const auto& [key, unit] : by_harm) {
+      const Shares cost = {spent.tensors + unit->cost.tensors, spent.elements + unit->cost.elements,
+                           spent.multiplies + unit->cost.multiplies};
+      const bool is_affordable = cost.tensors <= kBudget.tensors &&
+                                 cost.elements <= kBudget.elements &&
+                                 cost.multiplies <= kBudget.multiplies;
+      const bool stands_out =
+          unit->noise > noise_at(options_.tuning[0]) && unit->noise > rest * options_.tuning[1];
+      if (unit->noise < noise_at(options_.tuning[2]) && !(is_affordable && stands_out)) continue;
+      raise(*unit, unit->noise > noise_at(kHopelessSqnr) ? 32 : 16,
+            ", since the outputs hinge on it");
+      spent = cost;
+      rest -= unit->noise;
+    }
+  }
+
+  static double price(const Unit& unit) {
+    const Shares& cost = unit.cost;
+    constexpr double kLeast = 1e-3;
+    return kLeast + cost.tensors + cost.elements + cost.multiplies + cost.weights;
+  }
+
+  // Takes steps from 8 bits to 16 and from 16 to float, by the noise that they remove for their
+  // price.
+  size_t raise_further() {
+    std::multimap<double, std::pair<Unit*, int>> steps;
+    for (const int bits : {16, 32}) {
+      for (Unit& unit : units_) {
+        if (!unit.has_free_dtype || unit.bits >= bits) continue;
+        const double gain = noise_with(unit, bits / 2) - noise_with(unit, bits);
+        steps.emplace(-gain / price(unit), std::pair(&unit, bits));
+      }
+    }
+    size_t count = 0;
+    for (const auto& [key, step] : steps) {
+      if (count++ < options_.further_raises)
+        raise(*step.first, step.second, " to reach targetSqnr");
+    }
+    return count;
+  }
+
+  // Whether the range is the quantizer's to change.
+  bool is_adaptable(const Value& value) const {
+    const Range& range = *survey_[value].range;
+    const Range& extremes = options_.statistics.at(value.name).extremes;
+    return options_.adapts_ranges && !options_.ranges.contains(value.name) &&
+           range.min == extremes.min && range.max == extremes.max;
+  }
+
+  Range adapted_range(const Entry& entry, const Unit& unit, double allowance) const {
+    const Statistics& statistics = *entry.statistics;
+    const Range seen = statistics.extremes.with_zero();
+    // An input that its codes hold exactly, such as bytes of an image, is best left so.
+    constexpr double kExact = 1e-10;
+    if (entry.value->producer == nullptr && statistics.sensitivity && unit.noise < kExact)
+      return seen;
+    if (unit.bits > 8) return {seen.min * kWideHeadroom, seen.max * kWideHeadroom};
+    const std::vector<double>& t = options_.tuning;
+    const Range base = {seen.min + t[4] * (statistics.mse.with_zero().min - seen.min),
+                        seen.max + t[4] * (statistics.mse.with_zero().max - seen.max)};
+    const auto grown = [&](const Range& from, double times) {
+      return Range{from.min < 0 ? from.min + times * statistics.growth.min : 0,
+                   from.max > 0 ? from.max + times * statistics.growth.max : 0};
+    };
+    const Range least = grown(base, t[5]);
+    const Range most = grown(seen, t[6]).narrowed({seen.min * t[7], seen.max * t[7]});
+    if (!statistics.sensitivity) return least;
+    const double width = least.narrowed(entry.live).width();
+    const double extra = most.narrowed(entry.live).width() - width;
+    if (extra <= 0) return least;
+    const double affordable =
+        unit.noise > 0 ? width * (std::sqrt(1 + allowance / unit.noise) - 1) : HUGE_VAL;
+    const double part = std::min(1.0, affordable / extra);
+    return {least.min + part * (most.min - least.min), least.max + part * (most.max - least.max)};
+  }
+
+  void adapt_ranges(const Unit& unit, double allowance) {
+    bool is_changed = false;
+    for (const Entry& entry : unit.entries) {
+      if (!is_adaptable(*entry.value)) continue;
+      TensorState& state = survey_[*entry.value];
+      const Range seen = state.range->with_zero();
+      Range range = adapted_range(entry, unit, allowance).narrowed(entry.possible.joined(seen));
+      if (unit.bits == 8) range = range.narrowed(entry.live);
+      constexpr double kLargest = std::numeric_limits<float>::max();
+      range = range.narrowed({-kLargest, kLargest});
+      if ((range.min == seen.min && range.max == seen.max) || range.width() <= 0) continue;
+      const bool is_flat = seen.min < entry.live.min || seen.max > entry.live.max;
+      if (state.choice.empty()) {
+        state.choice = text(
+            "Its range is ", describe(range), " where the samples gave ", describe(*state.range),
+            is_flat && unit.bits == 8 ? ", since the function that reads it is flat beyond that."
+            : range.width() > seen.width()
+                ? ", as headroom for other data."
+                : ", which clips a few values to round the rest more finely.");
+      }
+      state.range = range;
+      is_changed = true;
+    }
+    for (const Value* value : unit.tensors) {
+      if (is_changed && survey_.has_role(value->producer, Role::kPassThrough) &&
+          is_adaptable(*value))
+        follow_inputs(*value);
+    }
+  }
+
+  void follow_inputs(const Value& value) {
+    Range range;
+    for (const Value* input : data_inputs(*value.producer))
+      range = range.joined(survey_[*input].range.value_or(Range{}));
+    survey_[value].range = survey_[value].range->with_zero().narrowed(range);
+  }
+
+  Survey& survey_;
+  std::vector<Unit> units_;
+  const QuantizeOptions& options_;
+};
+
+}  // namespace
+
+size_t share_out_precision(Survey& survey, const std::vector<Component>& components,
+                           const std::vector<Table>& tables, const QuantizeOptions& options) {
+  if (options.statistics.empty()) return 0;
+  return Sharer(survey, find_units(survey, components, tables, options), options).run();
+}
+
+}  // namespace quant8

@@ -1,0 +1,117 @@
+// Measures quantized models against the float one, and searches for the cheapest that reaches a target.
+import { quote } from './errors.js';
+import { type Native, type NativeTensor, unwrap } from './native.js';
+import type { NativeComparison, NativeQuantized } from './native-quantizer.js';
+import type { Pace } from './samples.js';
+
+type Output = NativeComparison['outputs'][number];
+
+export interface Judged extends NativeQuantized {
+  outputs: Output[];
+}
+
+const lowSqnr = 15;
+
+const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
+const inDecibels = (sqnr: number) => `${sqnr.toFixed(1)} dB`;
+
+/**
+ * What new data should reach: the SQNR with its noise raised by its standard error, since a few samples can be lucky.
+ * The search keeps the first model that passes, which would otherwise favour luck too.
+ */
+function cautiousSqnr({ signals, noises, sqnr }: Output): number {
+  const [noise, count] = [sum(noises), noises.length];
+  if (!Number.isFinite(sqnr)) return sqnr;
+  const ratio = noise / sum(signals);
+  const squares = sum(noises.map((value, i) => (value - ratio * (signals[i] as number)) ** 2));
+  const relativeError = count > 1 ? Math.sqrt((squares * count) / (count - 1)) / noise : 1;
+  return sqnr - 10 * Math.log10(1 + 2 * relativeError);
+}
+
+const scoreOf = ({ outputs }: Judged) => Math.min(...outputs.map(cautiousSqnr));
+
+export class Judge {
+  #trials = 0;
+
+  constructor(
+    readonly native: Native,
+    readonly reference: Uint8Array,
+    readonly samples: NativeTensor[][],
+    readonly pace: Pace,
+  ) {}
+
+  async #compare(model: Uint8Array, looksInside: boolean): Promise<NativeComparison> {
+    const comparer = unwrap(this.native.createComparer(this.reference, model, looksInside));
+    try {
+      for (const feeds of this.samples) {
+        unwrap(comparer.add(feeds));
+        await this.pace();
+      }
+      await this.pace({ stage: 'compare', done: ++this.#trials });
+      return unwrap(comparer.result());
+    } finally {
+      comparer.delete();
+    }
+  }
+
+  async measure(quantized: NativeQuantized): Promise<Judged> {
+    return { ...quantized, outputs: (await this.#compare(quantized.model, false)).outputs };
+  }
+
+  async addWarnings({ model, outputs, report }: Judged, target = -Infinity): Promise<void> {
+    const poor = outputs.filter(({ sqnr }) => sqnr < Math.max(target, lowSqnr));
+    if (poor.length === 0) return;
+    const { tensors } = await this.#compare(model, true);
+    const worst = tensors
+      .filter(({ isolatedSqnr }) => isolatedSqnr < Infinity)
+      .sort((a, b) => a.isolatedSqnr - b.isolatedSqnr)
+      .slice(0, 3)
+      .map(({ name, isolatedSqnr, clipped }) => {
+        const clipping = clipped >= 0.001 ? `, ${(100 * clipped).toFixed(1)}% clipped` : '';
+        return `${quote(name)} (${inDecibels(isolatedSqnr)}${clipping})`;
+      });
+    const culprits = worst.length > 0 ? ` The steps with the most error write ${worst.join(', ')}.` : '';
+    for (const { name, sqnr } of poor) {
+      const fact = `Output ${quote(name)} reaches only ${inDecibels(sqnr)}`;
+      if (sqnr < target) {
+        const message = `${fact} of the ${target} dB in targetSqnr, and raising more tensors doesn't help. Forces and io may hold it back.${culprits}`;
+        report.warnings.push({ code: 'TARGET_MISSED', tensor: name, message });
+      }
+      if (sqnr < lowSqnr) {
+        const message = `${fact} against the float model.${culprits} Give them more bits, or pass targetSqnr.`;
+        report.warnings.push({ code: 'LOW_SQNR', tensor: name, message });
+      }
+    }
+  }
+}
+
+/** `build` makes the model with a number of raises, which are in order of what they gain for their cost. */
+export async function reachTarget(
+  target: number,
+  build: (raises: number) => NativeQuantized,
+  judge: Judge,
+): Promise<Judged> {
+  const attempt = async (raises: number) => {
+    const judged = await judge.measure(build(raises));
+    return { raises, judged, score: scoreOf(judged) };
+  };
+  let low = await attempt(0);
+  const most = low.judged.report.possibleRaises;
+  if (low.score >= target || most === 0) return low.judged;
+  const first = low;
+  let high = low;
+  while (high.score < target && high.raises < most) {
+    low = high;
+    high = await attempt(Math.min(most, Math.max(2, 3 * low.raises)));
+  }
+  // Out of reach, so settle for the cheapest model that is about as good as the best.
+  const goal = high.score >= target ? target : high.score - 0.5;
+  if (low.score >= goal) [low, high] = [first, low];
+  if (low.score >= goal) return low.judged;
+  while (high.raises - low.raises > Math.max(1, high.raises / 10)) {
+    const middle = await attempt(Math.floor((low.raises + high.raises) / 2));
+    if (middle.score >= goal) high = middle;
+    else low = middle;
+  }
+  return high.judged;
+}
