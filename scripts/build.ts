@@ -1,21 +1,50 @@
-// Builds the package into dist/.
-import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Builds the package into dist/. QUANT8_PREBUILT names another build's dist/wasm, to use in place of compiling.
+import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
 import { root, run } from './process.ts';
 
-configure();
-buildTargets('quant8-fixed', 'quant8-relaxed');
-
 const dist = join(root, 'dist');
+
+/** webpack 5.114's minifier swaps the two pops in embind's runDestructors, so that a pointer is called. */
+function guardAgainstMinifiers(glue: string): string {
+  const twoPops = /var ptr\s*=\s*destructors\.pop\(\);\s*var del\s*=\s*destructors\.pop\(\);/;
+  return glue.replace(twoPops, 'var [del, ptr] = destructors.splice(-2);');
+}
+
+function compileWasm(): Map<string, Buffer | string> {
+  configure();
+  buildTargets('quant8-fixed', 'quant8-relaxed');
+  const files = new Map<string, Buffer | string>();
+  const [fixedGlue, relaxedGlue] = ['fixed', 'relaxed'].map((build) => {
+    const wasm = `quant8-${build}.wasm`;
+    files.set(wasm, readFileSync(join(buildFolder, wasm)));
+    return readFileSync(join(buildFolder, `quant8-${build}.mjs`), 'utf8').replaceAll(wasm, 'quant8-fixed.wasm');
+  });
+  // One glue file lets a user supply either wasm file without saying which it is.
+  if (!fixedGlue || fixedGlue !== relaxedGlue) throw new Error('The two wasm builds need different JavaScript glue');
+  return files.set('glue.js', guardAgainstMinifiers(fixedGlue));
+}
+
+function readFolder(folder: string): Map<string, Buffer> {
+  return new Map(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name))]));
+}
+
+/** `require` gets the same ES module, but TypeScript wants declarations that are marked as CommonJS. */
+function writeCommonJsEntry(): void {
+  const folder = join(dist, 'cjs');
+  mkdirSync(folder);
+  for (const name of readdirSync(dist).filter((file) => file.endsWith('.d.ts'))) {
+    copyFileSync(join(dist, name), join(folder, name));
+  }
+  writeFileSync(join(folder, 'package.json'), '{ "type": "commonjs" }\n');
+  writeFileSync(join(folder, 'index.js'), "Object.assign(exports, require('../index.js'));\n");
+}
+
+const wasmFiles = process.env.QUANT8_PREBUILT ? readFolder(process.env.QUANT8_PREBUILT) : compileWasm();
 rmSync(dist, { recursive: true, force: true });
 mkdirSync(join(dist, 'wasm'), { recursive: true });
-const [fixedGlue, relaxedGlue] = ['fixed', 'relaxed'].map((build) => {
-  const wasm = `quant8-${build}.wasm`;
-  copyFileSync(join(buildFolder, wasm), join(dist, 'wasm', wasm));
-  return readFileSync(join(buildFolder, `quant8-${build}.mjs`), 'utf8').replaceAll(wasm, 'quant8-fixed.wasm');
-});
-// One glue file lets a user supply either wasm file without saying which it is.
-if (!fixedGlue || fixedGlue !== relaxedGlue) throw new Error('The two wasm builds need different JavaScript glue');
-writeFileSync(join(dist, 'wasm', 'glue.js'), fixedGlue);
+for (const [name, contents] of wasmFiles) writeFileSync(join(dist, 'wasm', name), contents);
 run('tsc', ['--project', 'web']);
+chmodSync(join(dist, 'cli', 'main.js'), 0o755);
+writeCommonJsEntry();

@@ -7,12 +7,13 @@ export type { ToImageOptions } from './image-export.js';
 export type { FromImageOptions, ImageSource } from './image-source.js';
 export type { Inspection, Region } from './inspect.js';
 export type { EngineInfo } from './loader.js';
+export { type OperatorInfo, supportedOperators } from './operators.js';
 export type { Pixels } from './pixels.js';
 export type { Progress, ProgressOptions } from './progress.js';
 export type { DType, Force, QType, QTypeLike } from './qtype.js';
 export * from './quantizer.js';
 // These take the place of the quantizer's functions of the same names.
-export { calibrate, engine, inspect, quantize, resolveQTypes } from './routed.js';
+export { calibrate, compare, engine, inspect, quantize, resolveQTypes } from './routed.js';
 export type { Fetches, RunOptions } from './session.js';
 export { InferenceSession } from './session.js';
 export type { PlanStep, ProfiledStep, SessionOptions } from './session-core.js';

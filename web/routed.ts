@@ -18,6 +18,8 @@ export const calibrate = routed('calibrate', quantizer.calibrate, 1);
 export const resolveQTypes = routed('resolveQTypes', quantizer.resolveQTypes);
 /** Resolves the qtypes as `resolveQTypes` does, and writes the quantized model. */
 export const quantize = routed('quantize', quantizer.quantize);
+/** Runs both models on the samples, and shows where the quantized one's error comes from. */
+export const compare = routed('compare', quantizer.compare, 2);
 /** Describes a model. With `options`, describes what `quantize` makes of it. */
 export const inspect = routed('inspect', inspector.inspect);
 /** Says which kernels run, and how much memory they hold. Under `env.wasm.proxy`, that is the worker's. */

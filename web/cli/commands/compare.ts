@@ -1,0 +1,59 @@
+import type { Command } from 'commander';
+import { compare } from '../../api.js';
+import { loadModel, prepareOutput } from '../files.js';
+import { addSampleFlags, defineCommand } from '../flags.js';
+import { numberArgument } from '../numbers.js';
+import { renderReport } from '../report.js';
+import { openSamples, type SampleFlags } from '../samples/index.js';
+import { formatDecibels, formatShare, note, printJson, printTable, showProgress } from '../terminal.js';
+
+interface Flags extends SampleFlags {
+  json?: boolean;
+  html?: string;
+  minSqnr?: number;
+}
+
+export function addCompare(program: Command): void {
+  const command = defineCommand(program, 'compare', "show where a quantized model's error comes from", [
+    'model.onnx int8.onnx --samples others/ --std 255 --html report.html',
+    'model.onnx int8.onnx --samples test.npz --min-sqnr 25',
+  ]);
+  addSampleFlags(command.argument('<float>').argument('<quantized>'), true)
+    .option('--html <file>', 'write a report with plots')
+    .option('--min-sqnr <dB>', 'exit with 1 if an output is below this', numberArgument)
+    .action(async (floatName: string, quantizedName: string, flags: Flags) => {
+      const [float, quantized] = [await loadModel(floatName), await loadModel(quantizedName)];
+      const samples = await openSamples(float, flags);
+      const write = flags.html === undefined ? undefined : prepareOutput(flags.html);
+      const comparison = await compare(float, quantized, samples, { onProgress: showProgress });
+      const models = [
+        { name: floatName, bytes: float.length },
+        { name: quantizedName, bytes: quantized.length },
+      ] as const;
+      write?.(renderReport(comparison, ...models, samples.length));
+      const outputs = Object.entries(comparison.outputs);
+      if (flags.json) {
+        printJson(comparison);
+      } else {
+        printTable(
+          ['tensor', '>SQNR, dB', '>alone, dB', '>clipped'],
+          comparison.tensors.map((row) => [
+            row.name,
+            formatDecibels(row.sqnr),
+            formatDecibels(row.isolatedSqnr),
+            formatShare(row.clipped),
+          ]),
+        );
+        printTable(
+          ['output', '>SQNR, dB'],
+          outputs.map(([name, sqnr]) => [name, formatDecibels(sqnr)]),
+        );
+        if (write) note(`Wrote ${flags.html}`);
+      }
+      for (const [name, sqnr] of outputs) {
+        if (flags.minSqnr === undefined || sqnr >= flags.minSqnr) continue;
+        note(`error: output ${name} has ${formatDecibels(sqnr)} dB, which is below ${flags.minSqnr}`);
+        process.exitCode = 1;
+      }
+    });
+}

@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import { type Inspection, inspect, type ValueMetadata } from '../../api.js';
+import { loadModel } from '../files.js';
+import { defineCommand } from '../flags.js';
+import { count, formatBytes, formatQType, formatShape, print, printJson, printTable } from '../terminal.js';
+
+function printTerminals(kind: string, terminals: ValueMetadata[]): void {
+  printTable(
+    [kind, 'shape', 'type'],
+    terminals.map(({ name, shape, type, qtype }) => [name, formatShape(shape), qtype ? formatQType(qtype) : type]),
+  );
+}
+
+function printInspection(
+  { inputs, outputs, nodes, regions, qtypes, unsupported }: Inspection,
+  listsAll: boolean,
+): void {
+  printTerminals('input', inputs);
+  printTerminals('output', outputs);
+  const uses = new Map<string, number>();
+  for (const { operator } of nodes) uses.set(operator, (uses.get(operator) ?? 0) + 1);
+  printTable(
+    ['operator', '>nodes'],
+    [...uses].sort((a, b) => b[1] - a[1]),
+  );
+  printTable(
+    ['>region', 'kind', '>nodes', 'first node', 'reason'],
+    regions.map((region, i) => [i, region.kind, region.nodes.length, region.nodes[0] ?? '', region.reason ?? '']),
+  );
+  if (listsAll) {
+    printTable(
+      ['node', 'operator', 'inputs', 'outputs'],
+      nodes.map((node) => [node.name, node.operator, node.inputs.join(', '), node.outputs.join(', ')]),
+    );
+    printTable(
+      ['tensor', 'qtype'],
+      Object.entries(qtypes).map(([name, qtype]) => [name, formatQType(qtype)]),
+    );
+  }
+  print(unsupported.length > 0 ? `Unsupported operators: ${unsupported.join(', ')}` : 'Every operator is supported.');
+}
+
+export function addInspect(program: Command): void {
+  defineCommand(program, 'inspect', "show a model's inputs, outputs, operators and regions", [
+    'model.onnx',
+    'int8.onnx --all',
+  ])
+    .argument('<model>')
+    .option('--all', 'also list every node and qtype')
+    .action(async (location: string, flags: { json?: boolean; all?: boolean }) => {
+      const model = await loadModel(location);
+      const found = await inspect(model);
+      if (flags.json) return printJson(found);
+      print(`${location}: ${formatBytes(model.length)}, opset ${found.opset}, ${count(found.nodes.length, 'node')}`);
+      print();
+      printInspection(found, flags.all === true);
+    });
+}

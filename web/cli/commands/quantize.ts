@@ -1,0 +1,152 @@
+// The three steps of quantization, which share their flags.
+import { type Command, Option } from 'commander';
+import {
+  type Calibration,
+  calibrate,
+  type Io,
+  type QuantizeOptions,
+  quantize,
+  type Ranges,
+  type Resolution,
+  resolveQTypes,
+} from '../../api.js';
+import { loadModel, prepareOutput, readJson } from '../files.js';
+import { addSampleFlags, choice, defineCommand, repeated } from '../flags.js';
+import { readForces } from '../forces.js';
+import { numberArgument, refuseArgument } from '../numbers.js';
+import { openSamples, type SampleFlags } from '../samples/index.js';
+import { count, formatBytes, formatQType, note, print, printJson, printTable, showProgress } from '../terminal.js';
+
+interface Flags
+  extends SampleFlags,
+    Pick<QuantizeOptions, 'method' | 'scheme' | 'strict' | 'include' | 'exclude' | 'io'> {
+  targetSqnr?: number;
+  json?: boolean;
+  output: string;
+  calibration?: string;
+  ranges?: string;
+  force?: string[];
+}
+
+const methodOption = () =>
+  choice('--method <method>', 'how ranges are picked (default: auto)', [
+    'auto',
+    'minmax',
+    'percentile',
+    'mse',
+    'entropy',
+  ]);
+
+function ioArgument(text: string, earlier: QuantizeOptions['io']): QuantizeOptions['io'] {
+  const [, name, io] = /^(?:(.*)=)?(float|quantized)$/s.exec(text) ?? refuseArgument('float, quantized or name=either');
+  if (earlier && (name === undefined || typeof earlier === 'string'))
+    refuseArgument('given once, or always with a name');
+  return name === undefined ? (io as Io) : { ...(earlier as object), [name]: io as Io };
+}
+
+function addQuantizerFlags(command: Command): Command {
+  return addSampleFlags(command.argument('<model>', 'the float model'), false)
+    .optionsGroup('Quantization:')
+    .addOption(new Option('--calibration <file>', 'what calibrate wrote, in place of samples').conflicts('samples'))
+    .option('--ranges <file>', 'JSON of { "tensor": [min, max] }, used as given')
+    .option('-f, --force <force>', 'name=dtype:scale:zeroPoint, or a JSON file of forces; repeatable', repeated)
+    .addOption(choice('--scheme <scheme>', '(default: scaled)', ['scaled', 'pow2']))
+    .option('--strict', 'fail where forces conflict, instead of converting')
+    .option('--include <glob>', 'only these nodes may run quantized; repeatable', repeated)
+    .option('--exclude <glob>', 'these nodes run in float; repeatable', repeated)
+    .option(
+      '--io <[name=]io>',
+      'float (default) keeps the types of inputs and outputs, quantized exposes codes',
+      ioArgument,
+    )
+    .addOption(methodOption())
+    .option('--target-sqnr <dB>', 'widen the most harmful tensors until the outputs reach this', numberArgument)
+    .optionsGroup('Options:');
+}
+
+async function optionsOf(model: Uint8Array, flags: Flags): Promise<QuantizeOptions> {
+  const { method, scheme, strict, include, exclude, io, targetSqnr } = flags;
+  return {
+    ...{ method, scheme, strict, include, exclude, io },
+    ...(targetSqnr !== undefined && { targetSqnr }),
+    force: readForces(flags.force ?? []),
+    ranges: flags.ranges === undefined ? undefined : (readJson(flags.ranges) as Ranges),
+    calibration: flags.calibration === undefined ? undefined : (readJson(flags.calibration) as Calibration),
+    samples: flags.samples && (await openSamples(model, flags)),
+    onProgress: showProgress,
+  };
+}
+
+function printDecisions({ conversions, choices, warnings }: Resolution): void {
+  printTable(
+    ['converted', 'from', 'to', 'reason'],
+    conversions.map(({ tensor, from, to, reason }) => [tensor, formatQType(from), formatQType(to), reason]),
+  );
+  printTable(
+    ['chosen for accuracy', 'qtype', 'reason'],
+    choices.map(({ tensor, qtype, reason }) => [tensor, formatQType(qtype), reason]),
+  );
+  for (const { code, message } of warnings) note(`warning (${code}): ${message}`);
+}
+
+export function addCalibrate(program: Command): void {
+  const command = defineCommand(program, 'calibrate', 'record the ranges of a float model on samples', [
+    'model.onnx --samples photos/ --std 255 -o calibration.json',
+  ]);
+  addSampleFlags(command.argument('<model>', 'the float model'), true)
+    .addOption(methodOption())
+    .requiredOption('-o, --output <file>', 'the JSON file to write')
+    .action(async (location: string, flags: Flags) => {
+      const model = await loadModel(location);
+      const samples = await openSamples(model, flags);
+      const write = prepareOutput(flags.output);
+      const calibration = await calibrate(model, samples, { method: flags.method, onProgress: showProgress });
+      write(`${JSON.stringify(calibration)}\n`);
+      if (flags.json) return printJson(calibration);
+      const tensors = count(Object.keys(calibration.ranges).length, 'tensor');
+      print(`Wrote ${flags.output}: ${tensors} over ${count(samples.length, 'sample')}`);
+    });
+}
+
+export function addResolve(program: Command): void {
+  const command = defineCommand(program, 'resolve', 'show the qtype that each tensor would get, and why', [
+    'model.onnx --calibration calibration.json --force image=uint8:1/255:0',
+    "model.onnx --ranges ranges.json --scheme pow2 --force 'head/*=int16:q12' --strict",
+  ]);
+  addQuantizerFlags(command).action(async (location: string, flags: Flags) => {
+    const model = await loadModel(location);
+    const resolution = await resolveQTypes(model, await optionsOf(model, flags));
+    if (flags.json) return printJson(resolution);
+    printTable(
+      ['tensor', 'qtype'],
+      Object.entries(resolution.qtypes).map(([name, qtype]) => [name, formatQType(qtype)]),
+    );
+    printDecisions(resolution);
+    print(`${count(resolution.conversions.length, 'conversion')}, ${count(resolution.warnings.length, 'warning')}`);
+  });
+}
+
+export function addQuantize(program: Command): void {
+  const command = defineCommand(
+    program,
+    'quantize',
+    'write a quantized model; without samples or ranges, a dynamic one',
+    [
+      'model.onnx --samples photos/ --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4 -o int8.onnx',
+      'model.onnx --samples tokens.npz --force forces.json -o int8.onnx',
+      'model.onnx -o dynamic.onnx',
+    ],
+  );
+  addQuantizerFlags(command)
+    .requiredOption('-o, --output <file>', 'the ONNX file to write')
+    .action(async (location: string, flags: Flags) => {
+      const float = await loadModel(location);
+      const options = await optionsOf(float, flags);
+      const write = prepareOutput(flags.output);
+      const { model, ...resolution } = await quantize(float, options);
+      write(model);
+      if (flags.json) return printJson(resolution);
+      printDecisions(resolution);
+      print(`Wrote ${flags.output}: ${formatBytes(model.length)}, from ${formatBytes(float.length)}`);
+    });
+}

@@ -1,0 +1,42 @@
+// The flags that several commands share.
+import { type Command, Option } from 'commander';
+import { countArgument, listArgument, numberArgument, sizeArgument } from './numbers.js';
+
+export const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
+
+/** An option whose choices may be typed in any case. */
+export function choice(flags: string, description: string, choices: string[]): Option {
+  const option = new Option(flags, description).choices(choices);
+  const check = option.parseArg as (text: string, previous: unknown) => string;
+  return option.argParser((text, previous) =>
+    check(choices.find((known) => known.toLowerCase() === text.toLowerCase()) ?? text, previous),
+  );
+}
+
+export function addSampleFlags(command: Command, areRequired: boolean): Command {
+  const samples = new Option(
+    '-s, --samples <[input=]path...>',
+    'folders or files of PNG or JPEG images, .npy, .npz or .pb tensors',
+  );
+  return command
+    .optionsGroup('Samples:')
+    .addOption(samples.makeOptionMandatory(areRequired))
+    .option('--limit <count>', 'use only the first so many samples', countArgument)
+    .optionsGroup('Images become (pixel - mean) / std, with pixels from 0 to 255:')
+    .option('--size <HxW>', "such as 224 or 480x640 (default: the model's, else the image's)", sizeArgument)
+    .option('--mean <numbers>', 'one, or one for each channel (default: 0)', listArgument)
+    .option('--std <numbers>', 'the deviation, likewise (default: 1)', listArgument)
+    .addOption(choice('--order <order>', 'of the channels (default: RGB, or gray for one)', ['RGB', 'BGR', 'gray']))
+    .addOption(choice('--layout <layout>', "(default: from the model's input)", ['NCHW', 'NHWC']))
+    .option('--letterbox [level]', 'keep the aspect ratio, and pad with this gray (default: 114)', numberArgument)
+    .optionsGroup('Options:');
+}
+
+/** Adds what every command has, and its examples. */
+export function defineCommand(program: Command, name: string, description: string, examples: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option('--json', 'print the result as JSON')
+    .addHelpText('after', `\nExamples:\n${examples.map((example) => `  quant8 ${name} ${example}`).join('\n')}`);
+}

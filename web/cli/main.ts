@@ -1,0 +1,43 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import { env, Quant8Error } from '../api.js';
+import { messageOf } from '../errors.js';
+import { addBench } from './commands/bench.js';
+import { addCompare } from './commands/compare.js';
+import { addInspect } from './commands/inspect.js';
+import { addCalibrate, addQuantize, addResolve } from './commands/quantize.js';
+import { addRun } from './commands/run.js';
+import { clearProgress, note, visible } from './terminal.js';
+
+const examples = `
+Examples:
+  quant8 quantize model.onnx --samples photos/ --mean 127.5 --std 127.5 -o int8.onnx
+  quant8 compare model.onnx int8.onnx --samples others/ --mean 127.5 --std 127.5 --html report.html
+  quant8 bench int8.onnx`;
+
+const program = new Command('quant8')
+  .description('Quantize ONNX models and run them in int8. A model is a path or a URL.')
+  .version(env.versions.common)
+  .addHelpText('after', examples)
+  .showHelpAfterError('Add --help for the options and examples.')
+  .configureOutput({ outputError: (text, write) => write(text.split('\n').map(visible).join('\n')) })
+  .exitOverride();
+for (const add of [addInspect, addCalibrate, addResolve, addQuantize, addCompare, addRun, addBench]) add(program);
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') note(`error: ${error.message}`);
+  process.exit(error.code === 'EPIPE' ? 0 : 1);
+});
+
+try {
+  await program.parseAsync();
+  clearProgress();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else {
+    note(`error${error instanceof Quant8Error ? ` (${error.code})` : ''}: ${messageOf(error)}`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,62 @@
+// Fits a stored array to a model's input: its shape, then its type.
+import { requantize, Tensor, type TensorData, type ValueMetadata } from '../../api.js';
+import { invalidInput, quote } from '../../errors.js';
+import { formatShape } from '../terminal.js';
+import { arrayTypeOf, type StoredArray, sizeOf } from './array.js';
+
+export const isFixed = (dim: number | string | undefined): dim is number => typeof dim === 'number' && dim >= 0;
+
+/**
+ * The shape of each sample in an array, and how many it holds: it may be one sample, one without
+ * its batch axis, or a stack of either. `splitsBatch` also takes apart a batch of free size.
+ */
+export function divide(dims: number[], { shape }: ValueMetadata, splitsBatch: boolean) {
+  if (shape.length === 0) return { count: 1, dims };
+  const [first = 1, ...rest] = dims;
+  const batch = isFixed(shape[0]) ? shape[0] : splitsBatch ? 1 : first;
+  const readings = [
+    dims.length > 0 && (rest.length > 0 || batch === 1) && { count: first / batch, dims: [batch, ...rest] },
+    { count: 1, dims },
+    { count: first, dims: rest },
+    { count: 1, dims: [1, ...dims] },
+  ];
+  const fits = (sample: number[]) =>
+    sample.length === shape.length && shape.every((dim, axis) => !isFixed(dim) || dim === sample[axis]);
+  return readings.find((reading) => reading && Number.isInteger(reading.count) && fits(reading.dims)) || undefined;
+}
+
+export function refuseShape(dims: number[], { name, shape }: ValueMetadata): never {
+  return invalidInput(
+    `its shape is ${formatShape(dims)}, but input ${quote(name)} takes ${formatShape(shape)} or a stack of those`,
+  );
+}
+
+const holdsFloats = (data: TensorData) => data instanceof Float32Array || data instanceof Float64Array;
+
+/** Floats are rounded to a float type, and quantized for an input that takes codes. Integers must fit exactly. */
+export async function convert({ data, dims }: StoredArray, { name, type, qtype }: ValueMetadata): Promise<Tensor> {
+  const values = data as ArrayLike<number | bigint>;
+  if (qtype && holdsFloats(data)) {
+    const codes = await requantize({ data: Float32Array.from(values, Number), dims }, qtype);
+    return new Tensor(type, codes.data, dims);
+  }
+  const ArrayType = arrayTypeOf(type);
+  if (data instanceof ArrayType) return new Tensor(type, data, dims);
+  const converted: TensorData = new ArrayType(data.length);
+  const cast = type === 'int64' || type === 'uint64' ? BigInt : Number;
+  const mayRound = holdsFloats(converted);
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i] as number;
+    if (mayRound || Number.isInteger(Number(value))) converted[i] = cast(value) as number;
+    const stored = converted[i] as number;
+    if (!mayRound && !(stored >= value && stored <= value)) {
+      invalidInput(`it holds ${value}, but input ${quote(name)} takes ${type}`);
+    }
+  }
+  return new Tensor(type, converted, dims);
+}
+
+export function* samplesIn({ data }: StoredArray, { count, dims }: { count: number; dims: number[] }) {
+  const size = sizeOf(dims);
+  for (let i = 0; i < count; i++) yield { data: data.subarray(i * size, (i + 1) * size), dims };
+}

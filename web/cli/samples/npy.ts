@@ -1,0 +1,83 @@
+// NumPy's .npy and .npz files: https://numpy.org/doc/stable/reference/generated/numpy.lib.format.html
+import { unzipSync, zipSync } from 'fflate';
+import type { Tensor } from '../../api.js';
+import { invalidInput, quote } from '../../errors.js';
+import { viewBytes } from '../../source.js';
+import { fromBytes, type StoredArray, type StoredType } from './array.js';
+
+const magic = '\x93NUMPY';
+
+// biome-ignore format: a table
+const types: Record<string, StoredType> = {
+  b1: 'bool', f2: 'float16', f4: 'float32', f8: 'float64',
+  i1: 'int8', i2: 'int16', i4: 'int32', i8: 'int64',
+  u1: 'uint8', u2: 'uint16', u4: 'uint32', u8: 'uint64',
+};
+
+/** In Fortran order the first index changes fastest. */
+function toRowMajor({ data, dims }: StoredArray): StoredArray {
+  const reordered = data.slice();
+  const index = dims.map(() => 0);
+  const strides = dims.map((_, axis) => dims.slice(axis + 1).reduce((product, dim) => product * dim, 1));
+  for (let from = 0, to = 0; from < data.length; from++) {
+    reordered[to] = data[from] as number;
+    for (let axis = 0; axis < dims.length; axis++) {
+      const next = ((index[axis] as number) + 1) % (dims[axis] as number);
+      to += (next - (index[axis] as number)) * (strides[axis] as number);
+      index[axis] = next;
+      if (next > 0) break;
+    }
+  }
+  return { data: reordered, dims };
+}
+
+export function readNpy(contents: Uint8Array): StoredArray {
+  const file = Buffer.from(contents.buffer, contents.byteOffset, contents.length);
+  if (file.length < 12 || file.toString('latin1', 0, 6) !== magic)
+    invalidInput("it isn't a file that numpy.save wrote");
+  const lengthBytes = file[6] === 1 ? 2 : 4;
+  const start = 8 + lengthBytes + file.readUIntLE(8, lengthBytes);
+  const header = file.toString('latin1', 8 + lengthBytes, Math.min(start, 2 ** 16));
+  const shape = /'shape':\s*\(([\d\s,L]*)\)/.exec(header)?.[1] ?? invalidInput('its header is damaged');
+  const [, byteOrder, code = 'structured'] = /'descr':\s*'([<>|=]?)([^']*)'/.exec(header) ?? [];
+  if (!Object.hasOwn(types, code)) {
+    invalidInput(`its dtype is ${quote(code)}. Save an array of floats, integers or booleans, with one shape for all`);
+  }
+  let bytes = file.subarray(start);
+  const width = Number(code[1]);
+  if (byteOrder === '>' && width > 1 && bytes.length % width === 0) {
+    bytes = Buffer.from(bytes)[width === 2 ? 'swap16' : width === 4 ? 'swap32' : 'swap64']();
+  }
+  const array = fromBytes(types[code] as StoredType, (shape.match(/\d+/g) ?? []).map(Number), bytes);
+  return /'fortran_order':\s*True/.test(header) ? toRowMajor(array) : array;
+}
+
+export function listNpz(contents: Uint8Array): string[] {
+  const keys: string[] = [];
+  unzipSync(contents, {
+    filter({ name }) {
+      if (name.endsWith('.npy') && !name.startsWith('__MACOSX/')) keys.push(name.slice(0, -4));
+      return false;
+    },
+  });
+  return keys;
+}
+
+export function readNpz(contents: Uint8Array, key: string): StoredArray {
+  const entry = `${key}.npy`;
+  return readNpy(unzipSync(contents, { filter: ({ name }) => name === entry })[entry] as Uint8Array);
+}
+
+function writeNpy({ type, data, dims }: Tensor): Uint8Array {
+  const code = Object.keys(types).find((known) => types[known] === type) ?? invalidInput(`NumPy has no type ${type}`);
+  const fields = `{'descr': '<${code}', 'fortran_order': False, 'shape': (${dims.map((dim) => `${dim},`).join(' ')})}`;
+  // The data starts at a multiple of 64 bytes.
+  const header = `${fields.padEnd(Math.ceil((fields.length + 11) / 64) * 64 - 11)}\n`;
+  const start = Buffer.from(`${magic}\x01\0\0\0${header}`, 'latin1');
+  start.writeUInt16LE(header.length, 8);
+  return Buffer.concat([start, viewBytes(data)]);
+}
+
+export function writeNpz(tensors: [string, Tensor][]): Uint8Array {
+  return zipSync(Object.fromEntries(tensors.map(([key, tensor]) => [`${key}.npy`, writeNpy(tensor)])), { level: 0 });
+}
