@@ -6,6 +6,7 @@ export { type ImageOptions, imageToTensor } from './image.js';
 export type { ToImageOptions } from './image-export.js';
 export type { FromImageOptions, ImageSource } from './image-source.js';
 export type { Inspection, Region } from './inspect.js';
+export type { Limits } from './limits.js';
 export type { EngineInfo } from './loader.js';
 export { type OperatorInfo, supportedOperators } from './operators.js';
 export type { Pixels } from './pixels.js';
@@ -17,7 +18,7 @@ export { calibrate, compare, engine, inspect, quantize, resolveQTypes } from './
 export type { Fetches, RunOptions } from './session.js';
 export { InferenceSession } from './session.js';
 export type { PlanStep, ProfiledStep, SessionOptions } from './session-core.js';
-export type { ModelSource, ReadOptions } from './source.js';
+export type { ExternalData, ModelSource, ReadOptions } from './source.js';
 export {
   Tensor,
   type Tensor as OnnxValue,

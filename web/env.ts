@@ -1,3 +1,5 @@
+import { type Limits, limits } from './limits.js';
+
 export interface WasmSettings {
   /** `'fixed'` pins the fixed-SIMD build. Otherwise the best build that the engine runs is used. */
   simd?: boolean | 'fixed' | 'relaxed';
@@ -17,10 +19,12 @@ export interface WasmSettings {
   trace?: boolean;
 }
 
-/** Only `wasm` has an effect. The rest is there for code that was written for onnxruntime-web. */
+/** Only `wasm` and `limits` have an effect. The rest is there for code that was written for onnxruntime-web. */
 export interface Env {
   /** Read once, by the first call that needs the wasm. */
   readonly wasm: WasmSettings;
+  /** What a model may ask for. A change takes effect when the next model is loaded. */
+  readonly limits: Limits;
   readonly webgl: Record<string, unknown>;
   readonly webgpu: { profiling: Record<string, unknown>; [other: string]: unknown };
   /** `web` is never set, because transformers.js would then point `wasmPaths` at onnxruntime-web's files. */
@@ -33,6 +37,7 @@ export interface Env {
 /** Settings for the whole library. */
 export const env: Env = {
   wasm: {},
+  limits,
   webgl: {},
   webgpu: { profiling: {} },
   versions: { common: '0.1.0' },

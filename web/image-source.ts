@@ -1,8 +1,8 @@
 // What onnxruntime-web's Tensor.fromImage takes.
 import { choose, numbersOf } from './checks.js';
 import { messageOf, Quant8Error } from './errors.js';
+import { requireOk } from './files.js';
 import { normalizePixels, type Pixels } from './pixels.js';
-import { requireOk } from './source.js';
 
 /** Anything but pixels needs a browser. A string is a URL. */
 export type ImageSource = Pixels | ImageBitmapSource | string;

@@ -1,8 +1,8 @@
 // Picks one of the two wasm builds, and loads it on first use.
 import { env } from './env.js';
 import { messageOf, Quant8Error, quote } from './errors.js';
+import { open, requireOk, viewBytes } from './files.js';
 import type { Native } from './native.js';
-import { open, requireOk, viewBytes } from './source.js';
 import createNative from './wasm/glue.js';
 
 // (module (func (result v128) (i32x4.relaxed_dot_i8x16_i7x16_add_s zeros zeros zeros)))

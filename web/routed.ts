@@ -1,10 +1,15 @@
 // The functions that `env.wasm.proxy` moves to a worker.
 import { env } from './env.js';
-import * as inspector from './inspect.js';
-import * as loader from './loader.js';
+import { inspect as inspectHere } from './inspect.js';
+import { engine as engineHere } from './loader.js';
 import { connect } from './proxy/client.js';
 import type { Target } from './proxy/protocol.js';
-import * as quantizer from './quantizer.js';
+import {
+  calibrate as calibrateHere,
+  compare as compareHere,
+  quantize as quantizeHere,
+  resolveQTypes as resolveQTypesHere,
+} from './quantizer.js';
 
 /** `samplesAt` is the position of the argument that holds samples, if one does. */
 function routed<F extends (...args: never[]) => Promise<unknown>>(target: Target, here: F, samplesAt?: number): F {
@@ -13,14 +18,14 @@ function routed<F extends (...args: never[]) => Promise<unknown>>(target: Target
 }
 
 /** Runs the float model on the samples, and records the range of every tensor. */
-export const calibrate = routed('calibrate', quantizer.calibrate, 1);
+export const calibrate = routed('calibrate', calibrateHere, 1);
 /** Gives every tensor a qtype that honours every force, with the fewest conversions. */
-export const resolveQTypes = routed('resolveQTypes', quantizer.resolveQTypes);
+export const resolveQTypes = routed('resolveQTypes', resolveQTypesHere);
 /** Resolves the qtypes as `resolveQTypes` does, and writes the quantized model. */
-export const quantize = routed('quantize', quantizer.quantize);
+export const quantize = routed('quantize', quantizeHere);
 /** Runs both models on the samples, and shows where the quantized one's error comes from. */
-export const compare = routed('compare', quantizer.compare, 2);
-/** Describes a model. With `options`, describes what `quantize` makes of it. */
-export const inspect = routed('inspect', inspector.inspect);
+export const compare = routed('compare', compareHere, 2);
+/** Describes a model. With any of the options of `quantize`, or `{}`, describes what that makes of it. */
+export const inspect = routed('inspect', inspectHere);
 /** Says which kernels run, and how much memory they hold. Under `env.wasm.proxy`, that is the worker's. */
-export const engine = routed('engine', loader.engine);
+export const engine = routed('engine', engineHere);

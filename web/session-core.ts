@@ -38,6 +38,8 @@ export interface PlanStep {
   region: number;
   /** The model's nodes whose work it does. */
   sourceNodes: string[];
+  /** For a step inside If, Loop or Scan: such as `'If_0/then_branch'`. */
+  subgraph?: string | undefined;
 }
 
 export interface ProfiledStep extends PlanStep {

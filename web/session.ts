@@ -1,6 +1,7 @@
 import { isRecord } from './checks.js';
 import { env } from './env.js';
 import { describe, invalidInput, invalidOption, Quant8Error, quote } from './errors.js';
+import { viewBytes } from './files.js';
 import type { NativeTensor } from './native.js';
 import { createRemoteCore } from './proxy/session.js';
 import {
@@ -10,7 +11,7 @@ import {
   type ProfiledStep,
   type SessionCore,
 } from './session-core.js';
-import { type ModelSource, viewBytes } from './source.js';
+import type { ModelSource } from './source.js';
 import { dataOf, Tensor, type TensorLike, toNativeTensor } from './tensor.js';
 import { type Feeds, orderFeeds, type ValueMetadata } from './terminals.js';
 

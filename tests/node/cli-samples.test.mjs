@@ -26,6 +26,7 @@ function echo(inputs) {
 
 write({
   'array.onnx': echo({ x: [1, 2, 3] }),
+  'wide.onnx': echo({ x: [12] }),
   'two.onnx': echo({ ids: { type: 'int64', dims: [1, 2] }, rate: { type: 'int64', dims: [] } }),
   'planar.onnx': echo({ x: ['batch', 3, 1, 2] }),
   'bytes.onnx': echo({ x: { type: 'uint8', dims: [1, 'height', 'width', 3] } }),
@@ -73,6 +74,10 @@ describe('sample files', { concurrency: 2 }, () => {
         [3, 4, 16000],
       ]);
     }
+  });
+
+  test('a float16 input is rounded as NumPy rounds', async () => {
+    assert.deepEqual(await fed('half.onnx -s reals.npy'), await fed('wide.onnx -s halves.npy'));
   });
 
   test('NumPy reads what run writes', async () => {

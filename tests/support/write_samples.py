@@ -39,6 +39,14 @@ for number, ids in [(2, [[1, 2]]), (10, [[3, 4]])]:
         tensor = numpy_helper.from_array(np.array(value))
         onnx.save_tensor(tensor, f"sets/test_data_set_{number}/{name}.pb")
 
+reals = np.array([0.1, -1 / 3, 2049, 2051, 65519, 65520, 1e9, 3e-8, 2e-8, 6.1e-5, 1 - 1e-9, np.nan])
+np.save("reals.npy", reals)
+with np.errstate(over="ignore"):
+    np.save("halves.npy", reals.astype("f2"))
+x, y = ([helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT16, [12])] for name in "xy")
+graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "echo", x, y)
+onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), "half.onnx")
+
 np.save("fraction.npy", np.array([[1.5, 2]]))
 np.save("objects.npy", np.array([[1], [2, 3]], object))
 np.save("empty.npy", np.zeros((0, 2, 3)))

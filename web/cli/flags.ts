@@ -1,6 +1,6 @@
 // The flags that several commands share.
 import { type Command, Option } from 'commander';
-import { countArgument, listArgument, numberArgument, sizeArgument } from './numbers.js';
+import { countArgument, listArgument, numberArgument, sizeArgument } from './arguments.js';
 
 export const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 

@@ -7,7 +7,8 @@ import { addCompare } from './commands/compare.js';
 import { addInspect } from './commands/inspect.js';
 import { addCalibrate, addQuantize, addResolve } from './commands/quantize.js';
 import { addRun } from './commands/run.js';
-import { clearProgress, note, visible } from './terminal.js';
+import { visible } from './format.js';
+import { clearProgress, note } from './terminal.js';
 
 const examples = `
 Examples:

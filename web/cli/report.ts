@@ -1,6 +1,6 @@
 // The report of `compare --html`: one file, with no script and no request.
 import type { Comparison, TensorComparison } from '../api.js';
-import { count, formatBytes, formatDecibels, formatShare, visible } from './terminal.js';
+import { count, formatBytes, formatDecibels, formatShare, visible } from './format.js';
 
 class Markup {
   constructor(readonly text: string) {}

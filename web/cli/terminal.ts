@@ -1,13 +1,6 @@
 // What the commands print. Results go to standard output, and everything else to standard error.
-import type { Progress, QType } from '../api.js';
-
-// Control characters, line separators and the marks that reorder text.
-const unsafe = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
-
-const escapeOf = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
-/** Spells out whatever a terminal would act on, so that names from a file stay text. */
-export const visible = (text: string) => text.replace(unsafe, escapeOf);
+import type { Progress } from '../api.js';
+import { formatBytes, visible } from './format.js';
 
 let isBarShown = false;
 
@@ -51,20 +44,6 @@ export function printTable(headings: string[], rows: (string | number)[][]): voi
   const pad = (cell: string, i: number) => cell[headings[i]?.startsWith('>') ? 'padStart' : 'padEnd'](widths[i] ?? 0);
   for (const row of lines) print(row.map(pad).join('  ').trimEnd());
   print();
-}
-
-export const count = (amount: number, noun: string) => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-export const formatShape = (shape: readonly (number | string)[]) => `[${shape.join(', ')}]`;
-export const formatNumber = (value: number) => String(Number(value.toPrecision(6)));
-export const formatBytes = (bytes: number) =>
-  bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
-export const formatDecibels = (value: number) => (value === Infinity ? 'exact' : value.toFixed(1));
-export const formatShare = (share: number) => `${(100 * share).toFixed(2)}%`;
-
-export function formatQType({ dtype, scale, zeroPoint, axis }: QType): string {
-  if (scale === undefined) return dtype;
-  if (Array.isArray(scale)) return `${dtype}, ${scale.length} scales on axis ${axis}`;
-  return `${dtype}, scale ${formatNumber(scale)}, zero point ${zeroPoint}`;
 }
 
 const barWidth = 24;

@@ -93,7 +93,14 @@ export class Connection {
       }
       this.#onCrash.add(fail);
       try {
-        const request: Request = { target, args, links: packer.links, base: baseUrl(), port: port2 };
+        const request: Request = {
+          target,
+          args,
+          links: packer.links,
+          base: baseUrl(),
+          limits: env.limits,
+          port: port2,
+        };
         this.#worker.postMessage(request, [port2]);
       } catch (error) {
         fail(asCloneFailure(error));

@@ -1,5 +1,6 @@
 // What a page and its worker say to each other. Each call has a message port of its own.
 import type { ErrorCode } from '../errors.js';
+import type { Limits } from '../limits.js';
 import type { targets } from './targets.js';
 
 export type Target = keyof typeof targets;
@@ -25,6 +26,7 @@ export interface Request {
   links: Link[];
   /** What the page's relative URLs are relative to. */
   base: string | undefined;
+  limits: Limits;
   port: MessagePort;
 }
 

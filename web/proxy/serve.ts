@@ -1,4 +1,5 @@
 // The worker's end of a call.
+import { env } from '../env.js';
 import { messageOf, Quant8Error } from '../errors.js';
 import type { FromPage, FromWorker, Request, StandIn } from './protocol.js';
 import { targets } from './targets.js';
@@ -59,9 +60,11 @@ function buffersOf(result: unknown): ArrayBuffer[] {
 
 const ownFetch = globalThis.fetch;
 
-export async function serve({ target, args, links, base, port }: Request): Promise<void> {
+export async function serve({ target, args, links, base, limits, port }: Request): Promise<void> {
   // A relative URL means what it does on the page, wherever a bundler has put this script.
   if (base) globalThis.fetch = (url, options) => ownFetch(typeof url === 'string' ? new URL(url, base) : url, options);
+  for (const name of Object.keys(env.limits)) Reflect.deleteProperty(env.limits, name);
+  Object.assign(env.limits, limits);
   const send = (message: FromWorker, transfer: Transferable[] = []) => port.postMessage(message, transfer);
   const aborter = new AbortController();
   const waiting = new Map<number, { resolve(value: unknown): void; reject(error: unknown): void }>();

@@ -1,22 +1,14 @@
 import type { Command } from 'commander';
-import { engine, type Feeds, InferenceSession, Tensor, type ValueMetadata } from '../../api.js';
+import { engine, type Feeds, InferenceSession, type Tensor, type ValueMetadata } from '../../api.js';
 import { invalidOption, quote } from '../../errors.js';
+import { countArgument, refuseArgument } from '../arguments.js';
 import { loadModel } from '../files.js';
 import { addSampleFlags, defineCommand } from '../flags.js';
-import { countArgument, refuseArgument } from '../numbers.js';
-import { arrayTypeOf, sizeOf } from '../samples/array.js';
-import { isFixed } from '../samples/fit.js';
+import { count, formatBytes, formatShape, formatShare } from '../format.js';
+import { sizeOf } from '../samples/array.js';
+import { convert, isFixed } from '../samples/fit.js';
 import { openSamples, type SampleFlags } from '../samples/index.js';
-import {
-  count,
-  formatBytes,
-  formatShape,
-  formatShare,
-  print,
-  printJson,
-  printTable,
-  showProgress,
-} from '../terminal.js';
+import { print, printJson, printTable, showProgress } from '../terminal.js';
 
 interface Flags extends SampleFlags {
   json?: boolean;
@@ -34,17 +26,18 @@ function dimArgument(text: string, earlier: Flags['dim']): Flags['dim'] {
 }
 
 /** Floats are spread over 0 to 1. Integers are 1, which suits indices and masks. */
-function madeUpFeed({ name, type, shape }: ValueMetadata): [string, Tensor] {
+async function madeUpFeed(input: ValueMetadata): Promise<[string, Tensor]> {
+  const { name, type, shape, qtype } = input;
   const dims = shape.map((dim, axis) => {
     if (isFixed(dim)) return dim;
     if (axis === 0) return 1;
     const fix = typeof dim === 'string' ? `--dim ${dim}=SIZE or --samples` : '--samples';
     return invalidOption(`input ${quote(name)} is ${formatShape(shape)}. Give ${fix}`);
   });
-  const data = new (arrayTypeOf(type))(sizeOf(dims));
-  if (type === 'float32' || type === 'float64') data.set(data.map((_, i) => (i * Math.SQRT2) % 1));
-  else data.fill((type.endsWith('int64') ? 1n : 1) as number);
-  return [name, new Tensor(type, data, dims)];
+  const data = new Float32Array(sizeOf(dims)).map((_, i) =>
+    qtype || type.startsWith('float') ? (i * Math.SQRT2) % 1 : 1,
+  );
+  return [name, await convert({ data, dims }, input)];
 }
 
 async function timed<T>(action: () => Promise<T>): Promise<[T, number]> {
@@ -57,7 +50,7 @@ async function measure(model: Uint8Array, flags: Flags) {
   const [session, loadMs] = await timed(() => InferenceSession.create(model, { freeDimensionOverrides: flags.dim }));
   const feeds: Feeds = flags.samples
     ? (await (await openSamples(model, flags, false))[Symbol.asyncIterator]().next()).value
-    : Object.fromEntries(session.inputMetadata.map(madeUpFeed));
+    : Object.fromEntries(await Promise.all(session.inputMetadata.map(madeUpFeed)));
   const times: number[] = [];
   const total = warmUps + flags.runs;
   while (times.length < total) {

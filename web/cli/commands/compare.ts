@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
 import { compare } from '../../api.js';
+import { numberArgument } from '../arguments.js';
 import { loadModel, prepareOutput } from '../files.js';
 import { addSampleFlags, defineCommand } from '../flags.js';
-import { numberArgument } from '../numbers.js';
+import { formatDecibels, formatShare } from '../format.js';
 import { renderReport } from '../report.js';
 import { openSamples, type SampleFlags } from '../samples/index.js';
-import { formatDecibels, formatShare, note, printJson, printTable, showProgress } from '../terminal.js';
+import { note, printJson, printTable, showProgress } from '../terminal.js';
 
 interface Flags extends SampleFlags {
   json?: boolean;

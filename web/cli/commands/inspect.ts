@@ -2,7 +2,8 @@ import type { Command } from 'commander';
 import { type Inspection, inspect, type ValueMetadata } from '../../api.js';
 import { loadModel } from '../files.js';
 import { defineCommand } from '../flags.js';
-import { count, formatBytes, formatQType, formatShape, print, printJson, printTable } from '../terminal.js';
+import { count, formatBytes, formatQType, formatShape } from '../format.js';
+import { print, printJson, printTable } from '../terminal.js';
 
 function printTerminals(kind: string, terminals: ValueMetadata[]): void {
   printTable(

@@ -10,17 +10,28 @@ import {
   type Resolution,
   resolveQTypes,
 } from '../../api.js';
+import { numberArgument, refuseArgument } from '../arguments.js';
 import { loadModel, prepareOutput, readJson } from '../files.js';
 import { addSampleFlags, choice, defineCommand, repeated } from '../flags.js';
 import { readForces } from '../forces.js';
-import { numberArgument, refuseArgument } from '../numbers.js';
+import { count, formatBytes, formatQType } from '../format.js';
 import { openSamples, type SampleFlags } from '../samples/index.js';
-import { count, formatBytes, formatQType, note, print, printJson, printTable, showProgress } from '../terminal.js';
+import { note, print, printJson, printTable, showProgress } from '../terminal.js';
 
-interface Flags
-  extends SampleFlags,
-    Pick<QuantizeOptions, 'method' | 'scheme' | 'strict' | 'include' | 'exclude' | 'io'> {
-  targetSqnr?: number;
+// The flags that are options of the library as they stand.
+const passedOn = [
+  'method',
+  'scheme',
+  'strict',
+  'include',
+  'exclude',
+  'io',
+  'activations',
+  'equalize',
+  'targetSqnr',
+] as const;
+
+interface Flags extends SampleFlags, Pick<QuantizeOptions, (typeof passedOn)[number]> {
   json?: boolean;
   output: string;
   calibration?: string;
@@ -60,15 +71,22 @@ function addQuantizerFlags(command: Command): Command {
       ioArgument,
     )
     .addOption(methodOption())
+    .addOption(
+      choice('--activations <mode>', '(default: static with samples or ranges, else dynamic)', [
+        'static',
+        'dynamic',
+        'per-row',
+        'float',
+      ]),
+    )
+    .option('--equalize', 'rescale channels between products to be more alike')
     .option('--target-sqnr <dB>', 'widen the most harmful tensors until the outputs reach this', numberArgument)
     .optionsGroup('Options:');
 }
 
 async function optionsOf(model: Uint8Array, flags: Flags): Promise<QuantizeOptions> {
-  const { method, scheme, strict, include, exclude, io, targetSqnr } = flags;
   return {
-    ...{ method, scheme, strict, include, exclude, io },
-    ...(targetSqnr !== undefined && { targetSqnr }),
+    ...Object.fromEntries(passedOn.map((name) => [name, flags[name]])),
     force: readForces(flags.force ?? []),
     ranges: flags.ranges === undefined ? undefined : (readJson(flags.ranges) as Ranges),
     calibration: flags.calibration === undefined ? undefined : (readJson(flags.calibration) as Calibration),

@@ -2,10 +2,11 @@ import type { Command } from 'commander';
 import { InferenceSession, type Tensor } from '../../api.js';
 import { failIn, loadModel, prepareOutput } from '../files.js';
 import { addSampleFlags, defineCommand, repeated } from '../flags.js';
+import { formatNumber, formatShape } from '../format.js';
 import { widenHalves } from '../samples/array.js';
 import { openSamples, type SampleFlags } from '../samples/index.js';
 import { writeNpz } from '../samples/npy.js';
-import { formatNumber, formatShape, note, printJson, printTable, showProgress } from '../terminal.js';
+import { note, printJson, printTable, showProgress } from '../terminal.js';
 
 interface Flags extends SampleFlags {
   json?: boolean;
@@ -14,7 +15,7 @@ interface Flags extends SampleFlags {
 }
 
 const valuesOf = ({ type, data }: Tensor) =>
-  (type as string) === 'float16' && data instanceof Uint16Array ? widenHalves(data) : data;
+  type === 'float16' && data instanceof Uint16Array ? widenHalves(data) : data;
 
 /** The least and greatest value, and where the greatest is. A NaN shows in both. */
 function extremes(values: ArrayLike<number | bigint>): (string | number)[] {

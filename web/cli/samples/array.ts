@@ -1,7 +1,7 @@
 // An array as a file holds it, before it is fitted to a model's input.
 import { Tensor, type TensorData, type TensorType } from '../../api.js';
 import { invalidInput } from '../../errors.js';
-import { formatShape } from '../terminal.js';
+import { formatShape } from '../format.js';
 
 export interface StoredArray {
   /** Half floats are widened to float32. */
@@ -11,12 +11,10 @@ export interface StoredArray {
   name?: string;
 }
 
-export type StoredType = TensorType | 'float16';
-
 export const sizeOf = (dims: readonly number[]) => dims.reduce((product, dim) => product * dim, 1);
 
 /** The constructor of a type's typed array. They all take the same arguments. */
-export function arrayTypeOf(type: StoredType): Float32ArrayConstructor {
+export function arrayTypeOf(type: TensorType): Float32ArrayConstructor {
   return (type === 'float16' ? Uint16Array : new Tensor(type, []).data.constructor) as Float32ArrayConstructor;
 }
 
@@ -28,8 +26,21 @@ export function widenHalves(halves: ArrayLike<number>): Float32Array {
   });
 }
 
+/** The bits of the nearest half floats. Ties go to even. */
+export function narrowToHalves(values: ArrayLike<number | bigint>): Uint16Array {
+  return Uint16Array.from(values, (given) => {
+    const value = Number(given);
+    if (Number.isNaN(value)) return 0x7e00;
+    const size = Math.min(Math.abs(value), 2 ** 16);
+    const exponent = Math.max(Math.floor(Math.log2(size)), -14);
+    const steps = size / 2 ** (exponent - 10);
+    const rounded = steps % 1 === 0.5 ? 2 * Math.round(steps / 2) : Math.round(steps);
+    return (value < 0 ? 0x8000 : 0) | ((exponent + 14) * 1024 + rounded);
+  });
+}
+
 /** `bytes` are little-endian, and must be exactly as many as `dims` need. */
-export function fromBytes(type: StoredType, dims: number[], bytes: Uint8Array): StoredArray {
+export function fromBytes(type: TensorType, dims: number[], bytes: Uint8Array): StoredArray {
   const ArrayType = arrayTypeOf(type);
   const needed = sizeOf(dims) * ArrayType.BYTES_PER_ELEMENT;
   if (bytes.length !== needed) {

@@ -3,7 +3,8 @@ import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { invalidInput, quote } from '../../errors.js';
 import { inFile, protect } from '../files.js';
-import { count, note } from '../terminal.js';
+import { count } from '../format.js';
+import { note } from '../terminal.js';
 
 export type FileKind = 'image' | 'npy' | 'npz' | 'pb';
 

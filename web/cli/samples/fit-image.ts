@@ -2,7 +2,8 @@
 import type { ImageOptions, Pixels, ValueMetadata } from '../../api.js';
 import { invalidOption, quote } from '../../errors.js';
 import { normalizePixels } from '../../pixels.js';
-import { formatShape, note } from '../terminal.js';
+import { formatShape } from '../format.js';
+import { note } from '../terminal.js';
 import type { StoredArray } from './array.js';
 import { isFixed } from './fit.js';
 

@@ -1,8 +1,8 @@
 // Fits a stored array to a model's input: its shape, then its type.
 import { requantize, Tensor, type TensorData, type ValueMetadata } from '../../api.js';
 import { invalidInput, quote } from '../../errors.js';
-import { formatShape } from '../terminal.js';
-import { arrayTypeOf, type StoredArray, sizeOf } from './array.js';
+import { formatShape } from '../format.js';
+import { arrayTypeOf, narrowToHalves, type StoredArray, sizeOf } from './array.js';
 
 export const isFixed = (dim: number | string | undefined): dim is number => typeof dim === 'number' && dim >= 0;
 
@@ -40,6 +40,7 @@ export async function convert({ data, dims }: StoredArray, { name, type, qtype }
     const codes = await requantize({ data: Float32Array.from(values, Number), dims }, qtype);
     return new Tensor(type, codes.data, dims);
   }
+  if (type === 'float16') return new Tensor(type, narrowToHalves(values), dims);
   const ArrayType = arrayTypeOf(type);
   if (data instanceof ArrayType) return new Tensor(type, data, dims);
   const converted: TensorData = new ArrayType(data.length);

@@ -1,14 +1,14 @@
 // NumPy's .npy and .npz files: https://numpy.org/doc/stable/reference/generated/numpy.lib.format.html
 import { unzipSync, zipSync } from 'fflate';
-import type { Tensor } from '../../api.js';
+import type { Tensor, TensorType } from '../../api.js';
 import { invalidInput, quote } from '../../errors.js';
-import { viewBytes } from '../../source.js';
-import { fromBytes, type StoredArray, type StoredType } from './array.js';
+import { joinBytes, viewBytes } from '../../files.js';
+import { fromBytes, type StoredArray } from './array.js';
 
-const magic = '\x93NUMPY';
+const magic = Uint8Array.from('\x93NUMPY', (character) => character.charCodeAt(0));
 
 // biome-ignore format: a table
-const types: Record<string, StoredType> = {
+const types: Record<string, TensorType> = {
   b1: 'bool', f2: 'float16', f4: 'float32', f8: 'float64',
   i1: 'int8', i2: 'int16', i4: 'int32', i8: 'int64',
   u1: 'uint8', u2: 'uint16', u4: 'uint32', u8: 'uint64',
@@ -31,24 +31,23 @@ function toRowMajor({ data, dims }: StoredArray): StoredArray {
   return { data: reordered, dims };
 }
 
-export function readNpy(contents: Uint8Array): StoredArray {
-  const file = Buffer.from(contents.buffer, contents.byteOffset, contents.length);
-  if (file.length < 12 || file.toString('latin1', 0, 6) !== magic)
+export function readNpy(file: Uint8Array): StoredArray {
+  if (file.length < 12 || magic.some((byte, i) => file[i] !== byte))
     invalidInput("it isn't a file that numpy.save wrote");
-  const lengthBytes = file[6] === 1 ? 2 : 4;
-  const start = 8 + lengthBytes + file.readUIntLE(8, lengthBytes);
-  const header = file.toString('latin1', 8 + lengthBytes, Math.min(start, 2 ** 16));
+  const view = new DataView(file.buffer, file.byteOffset);
+  const [first, length] = file[6] === 1 ? [10, view.getUint16(8, true)] : [12, view.getUint32(8, true)];
+  const start = first + length;
+  const header = new TextDecoder().decode(file.subarray(first, Math.min(start, 2 ** 16)));
   const shape = /'shape':\s*\(([\d\s,L]*)\)/.exec(header)?.[1] ?? invalidInput('its header is damaged');
   const [, byteOrder, code = 'structured'] = /'descr':\s*'([<>|=]?)([^']*)'/.exec(header) ?? [];
   if (!Object.hasOwn(types, code)) {
     invalidInput(`its dtype is ${quote(code)}. Save an array of floats, integers or booleans, with one shape for all`);
   }
-  let bytes = file.subarray(start);
-  const width = Number(code[1]);
-  if (byteOrder === '>' && width > 1 && bytes.length % width === 0) {
-    bytes = Buffer.from(bytes)[width === 2 ? 'swap16' : width === 4 ? 'swap32' : 'swap64']();
-  }
-  const array = fromBytes(types[code] as StoredType, (shape.match(/\d+/g) ?? []).map(Number), bytes);
+  const stored = file.subarray(start);
+  // Widths are powers of two, so this reverses the bytes of each element.
+  const flip = Number(code[1]) - 1;
+  const bytes = byteOrder === '>' ? stored.map((_, i) => stored[i ^ flip] as number) : stored;
+  const array = fromBytes(types[code] as TensorType, (shape.match(/\d+/g) ?? []).map(Number), bytes);
   return /'fortran_order':\s*True/.test(header) ? toRowMajor(array) : array;
 }
 
@@ -73,9 +72,8 @@ function writeNpy({ type, data, dims }: Tensor): Uint8Array {
   const fields = `{'descr': '<${code}', 'fortran_order': False, 'shape': (${dims.map((dim) => `${dim},`).join(' ')})}`;
   // The data starts at a multiple of 64 bytes.
   const header = `${fields.padEnd(Math.ceil((fields.length + 11) / 64) * 64 - 11)}\n`;
-  const start = Buffer.from(`${magic}\x01\0\0\0${header}`, 'latin1');
-  start.writeUInt16LE(header.length, 8);
-  return Buffer.concat([start, viewBytes(data)]);
+  const versionAndLength = Uint8Array.of(1, 0, header.length & 255, header.length >> 8);
+  return joinBytes([magic, versionAndLength, new TextEncoder().encode(header), viewBytes(data)]);
 }
 
 export function writeNpz(tensors: [string, Tensor][]): Uint8Array {

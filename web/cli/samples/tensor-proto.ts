@@ -1,11 +1,12 @@
 // ONNX's TensorProto, which its .pb test files hold.
 import { PbfReader } from 'pbf';
+import type { TensorType } from '../../api.js';
 import { invalidInput } from '../../errors.js';
-import { viewBytes } from '../../source.js';
-import { arrayTypeOf, fromBytes, type StoredArray, type StoredType } from './array.js';
+import { viewBytes } from '../../files.js';
+import { arrayTypeOf, fromBytes, type StoredArray } from './array.js';
 
 // biome-ignore format: a table
-const types: Record<number, StoredType> = {
+const types: Record<number, TensorType> = {
   1: 'float32', 2: 'uint8', 3: 'int8', 4: 'uint16', 5: 'int16', 6: 'int32', 7: 'int64',
   9: 'bool', 10: 'float16', 11: 'float64', 12: 'uint32', 13: 'uint64',
 };
@@ -38,7 +39,7 @@ function readField(tag: number, tensor: Fields, reader: PbfReader): void {
   else if (tag === field.raw && isPacked) tensor.raw = reader.readBytes();
 }
 
-function bytesOf(type: StoredType, values: number[]): Uint8Array {
+function bytesOf(type: TensorType, values: number[]): Uint8Array {
   const isBig = type === 'int64' || type === 'uint64';
   if (isBig && !values.every(Number.isSafeInteger)) invalidInput('it holds integers past 2^53. Save them as raw_data');
   return viewBytes(isBig ? BigInt64Array.from(values, BigInt) : arrayTypeOf(type).from(values));
