@@ -7,7 +7,7 @@ namespace {
 
 const char* role_name(const OpRow& row) {
   if (row.handles_qtypes) return "quantized";
-  if (row.role_of != nullptr) return "either";
+  if (row.role_of != nullptr && row.role == Role::kFloatOnly) return "either";
   switch (row.role) {
     case Role::kPassThrough: return "pass-through";
     case Role::kComputing: return "computing";

@@ -180,6 +180,21 @@ void combine(Arithmetic arithmetic, const Tensor& a, const Tensor& b, const Tens
   commit(draft, result);
 }
 
+void scatter_combining(Arithmetic arithmetic, const Tensor& updates,
+                       std::span<const int32_t> blocks, size_t block_size, const Tensor& target,
+                       Scratch& scratch) {
+  Scratch::Frame frame(scratch);
+  const Tensor terms = read_as(wide_dtype(target.dtype), updates, frame);
+  const Tensor draft = read_as(terms.dtype, target, frame);
+  visit_wide(terms.dtype, [&]<class T>(T) {
+    for (size_t i = 0; i < blocks.size() * block_size; ++i) {
+      T& total = elements<T>(draft)[blocks[i / block_size] * block_size + i % block_size];
+      total = combine_one(arithmetic, total, elements<T>(terms)[i]);
+    }
+  });
+  commit(draft, target);
+}
+
 void copy_where(const Tensor& condition, bool wanted, const Tensor& source, const Tensor& target) {
   Runs runs = broadcast_runs(condition.shape, source.shape, target.shape);
   const size_t length = runs.length();

@@ -29,6 +29,11 @@ void combine_reals(Arithmetic arithmetic, const BroadcastOperand& a, const Broad
 void combine(Arithmetic arithmetic, const Tensor& a, const Tensor& b, const Tensor& result,
              Scratch& scratch);
 
+// Combines each block of `updates` into the block of `target` that `blocks` names, in order.
+void scatter_combining(Arithmetic arithmetic, const Tensor& updates,
+                       std::span<const int32_t> blocks, size_t block_size, const Tensor& target,
+                       Scratch& scratch);
+
 // Copies `source` where `condition` equals `wanted`, broadcasting both to the target.
 void copy_where(const Tensor& condition, bool wanted, const Tensor& source, const Tensor& target);
 

@@ -3,6 +3,7 @@
 #include "kernels/element_size.h"
 #include "kernels/runs.h"
 #include "kernels/simd.h"
+#include "kernels/transpose.h"
 
 namespace quant8 {
 namespace {
@@ -78,6 +79,7 @@ class Gatherer {
 
 void copy_strided(const std::byte* source, const Strides& strides, const Shape& shape,
                   size_t element_size, std::byte* target) {
+  if (transpose_in_tiles(source, strides, shape, element_size, target)) return;
   // A short last axis, such as an image's 3 channels, makes the outer loop instead.
   constexpr int64_t kShortAxis = 4;
   Permutation order = identity_permutation(shape.size());
@@ -112,6 +114,22 @@ void copy_broadcast(const Tensor& source, const Tensor& target) {
 void gather(const Tensor& source, const AxisMaps& maps, const std::byte* fill,
             const Tensor& target) {
   if (target.size() > 0) Gatherer(source, maps, fill, target).copy(0, source.data, target.data);
+}
+
+void scatter(const Tensor& updates, std::span<const int32_t> blocks, size_t block_size,
+             const Tensor& target) {
+  visit_size(size_of(target.dtype), [&]<class T>(T) {
+    const size_t bytes = block_size * sizeof(T);
+    const std::byte* next = updates.data;
+    for (const int32_t block : blocks) {
+      if (block_size == 1) {
+        store(target.data + block * bytes, load<T>(next));
+      } else {
+        copy_bytes(target.data + block * bytes, next, bytes);
+      }
+      next += bytes;
+    }
+  });
 }
 
 void concatenate_part(const Tensor& part, const Encoding& from, const Tensor& whole,

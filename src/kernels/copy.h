@@ -23,6 +23,10 @@ inline constexpr int32_t kFill = -1;
 void gather(const Tensor& source, const AxisMaps& maps, const std::byte* fill,
             const Tensor& target);
 
+// Writes each block of `updates` over the block of `target` that `blocks` names, in order.
+void scatter(const Tensor& updates, std::span<const int32_t> blocks, size_t block_size,
+             const Tensor& target);
+
 // Writes `part` into `whole` from index `offset` of `axis`. It is copied if the encodings are
 // equal, and converted on the way if not.
 void concatenate_part(const Tensor& part, const Encoding& from, const Tensor& whole,

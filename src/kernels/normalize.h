@@ -1,20 +1,9 @@
 #pragma once
 
+#include "kernels/around_axis.h"
 #include "kernels/reals.h"
 
 namespace quant8 {
-
-// A tensor seen as three axes, of which the middle one is of interest.
-struct AroundAxis {
-  size_t outer;
-  size_t length;
-  size_t inner;
-
-  static AroundAxis of(const Shape& shape, size_t axis) {
-    return {extent(shape, 0, axis), extent(shape, axis, axis + 1),
-            extent(shape, axis + 1, shape.size())};
-  }
-};
 
 void softmax(const Reals& source, const AroundAxis& axes, bool takes_log, const Reals& target,
              Scratch& scratch);

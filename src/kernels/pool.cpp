@@ -73,6 +73,35 @@ void max_pool_of(const T* source, const Window window, T* target) {
   });
 }
 
+enum class Divisor : uint8_t { kInside, kWithPadding, kOne };
+
+void add_windows(const Reals& source, const Window& window, Divisor kind, const Reals& target,
+                 Scratch& scratch) {
+  Scratch::Frame frame(scratch);
+  auto* means = frame.take<float>(round_up(window.channels, kGroup));
+  const I32x4 zero_point = splat(source.encoding.zero_point);
+  visit_real_dtype(source.encoding.dtype, [&]<class T>(T) {
+    const auto* image = reinterpret_cast<const T*>(source.data);
+    for_each_window(window, [&](size_t pixel, size_t corner, const Taps& rows,
+                                const Taps& columns) {
+      const size_t taps = kind == Divisor::kWithPadding ? rows.with_padding * columns.with_padding
+                                                        : rows.count * columns.count;
+      const auto divisor =
+          static_cast<float>(kind == Divisor::kOne ? 1 : std::max<size_t>(taps, 1));
+      for (size_t channel = 0; channel < window.channels; channel += kGroup) {
+        Floats sum{};
+        for_each_tap(image + corner + channel, window, rows, columns, [&](const T* tap) {
+          const Floats x = load_centered(tap, zero_point);
+          sum = {sum.low + x.low, sum.high + x.high};
+        });
+        store(means + channel, sum.low * source.encoding.scale / divisor);
+        store(means + channel + 4, sum.high * source.encoding.scale / divisor);
+      }
+      target.write(pixel, window.channels, means);
+    });
+  });
+}
+
 }  // namespace
 
 void max_pool(const std::byte* source, DType dtype, const Window& window, std::byte* target) {
@@ -83,27 +112,23 @@ void max_pool(const std::byte* source, DType dtype, const Window& window, std::b
 
 void average_pool(const Reals& source, const Window& window, bool counts_padding,
                   const Reals& target, Scratch& scratch) {
-  Scratch::Frame frame(scratch);
-  auto* means = frame.take<float>(round_up(window.channels, kGroup));
-  const I32x4 zero_point = splat(source.encoding.zero_point);
-  visit_real_dtype(source.encoding.dtype, [&]<class T>(T) {
-    const auto* image = reinterpret_cast<const T*>(source.data);
-    for_each_window(
-        window, [&](size_t pixel, size_t corner, const Taps& rows, const Taps& columns) {
-          const size_t taps = counts_padding ? rows.with_padding * columns.with_padding
-                                             : rows.count * columns.count;
-          const auto divisor = static_cast<float>(std::max<size_t>(taps, 1));
-          for (size_t channel = 0; channel < window.channels; channel += kGroup) {
-            Floats sum{};
-            for_each_tap(image + corner + channel, window, rows, columns, [&](const T* tap) {
-              const Floats x = load_centered(tap, zero_point);
-              sum = {sum.low + x.low, sum.high + x.high};
-            });
-            store(means + channel, sum.low * source.encoding.scale / divisor);
-            store(means + channel + 4, sum.high * source.encoding.scale / divisor);
-          }
-          target.write(pixel, window.channels, means);
-        });
+  add_windows(source, window, counts_padding ? Divisor::kWithPadding : Divisor::kInside, target,
+              scratch);
+}
+
+void sum_pool(const Reals& source, const Window& window, const Reals& target, Scratch& scratch) {
+  add_windows(source, window, Divisor::kOne, target, scratch);
+}
+
+void find_max_pixels(const float* source, const Window& window, int64_t* pixels) {
+  for_each_window(window, [&](size_t pixel, size_t corner, const Taps& rows, const Taps& columns) {
+    for (size_t channel = 0; channel < window.channels; ++channel) {
+      const float* best = source + corner + channel;
+      for_each_tap(best, window, rows, columns, [&](const float* tap) {
+        if (*tap > *best) best = tap;
+      });
+      pixels[pixel + channel] = (best - source) / static_cast<ptrdiff_t>(window.channels);
+    }
   });
 }
 

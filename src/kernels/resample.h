@@ -4,6 +4,12 @@
 
 namespace quant8 {
 
+// Keys' cubic convolution kernel, with its parameter `a`.
+inline double cubic_weight(double distance, double a) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
 // Each output index along one axis is a weighted sum of `taps` input indices.
 struct AxisFilter {
   size_t outputs = 0;

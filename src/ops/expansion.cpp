@@ -75,6 +75,10 @@ Value* Expansion::dim(Value* value, int64_t axis) {
   return add("Shape", {value}, {{"start", index}, {"end", index + 1}});
 }
 
+Value* Expansion::count_up_to(Value* dim) {
+  return add("Range", {integer(0), add("Squeeze", {dim}), integer(1)});
+}
+
 Value* Expansion::plus(Value* value, Value* addend) {
   return addend == nullptr ? value : add("Add", {value, addend});
 }

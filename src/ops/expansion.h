@@ -38,6 +38,8 @@ class Expansion {
   Value* slice(Value* value, int64_t axis, Value* start, Value* end, int64_t step = 1);
   // One dimension, as a list of one.
   Value* dim(Value* value, int64_t axis);
+  // 0, 1, 2 and so on, below a dimension.
+  Value* count_up_to(Value* dim);
   // Returns `value` itself if `addend` is null, or if `factor` is 1.
   Value* plus(Value* value, Value* addend);
   Value* times(Value* value, double factor);

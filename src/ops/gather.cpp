@@ -1,6 +1,8 @@
 // Operators that look up a source index for each target index.
 
 #include "kernels/copy.h"
+#include "ops/checks.h"
+#include "ops/expansion.h"
 #include "ops/rewrite.h"
 
 namespace quant8 {
@@ -10,9 +12,7 @@ class Gather : public Op {
  public:
   explicit Gather(AttributeReader& attributes) : axis_(attributes.integer("axis", 0)) {}
 
-  void infer_dtypes(Inference& io) const override {
-    if (io.inputs[1].dtype != DType::kInt32) io.require_dtype(1, DType::kInt64);
-  }
+  void infer_dtypes(Inference& io) const override { require_indices(io, 1); }
 
   void infer_shapes(Inference& io) const override {
     const size_t axis = normalize_axis(axis_, io.rank());
@@ -29,12 +29,8 @@ class Gather : public Op {
     const int64_t dim = table.shape[axis];
     Scratch::Frame frame(run.scratch);
     auto* map = frame.take<int32_t>(indices.size());
-    for (size_t i = 0; i < indices.size(); ++i) {
-      const int64_t index = indices.integer(i);
-      if (index < -dim || index >= dim)
-        invalid_input("index ", index, " is outside an axis of ", dim);
-      map[i] = static_cast<int32_t>(index < 0 ? index + dim : index);
-    }
+    for (size_t i = 0; i < indices.size(); ++i)
+      map[i] = static_cast<int32_t>(checked_index(indices.integer(i), dim));
     AxisMaps maps{};
     maps[axis] = map;
     Tensor gathered = {table.dtype, table.shape, run.output().data};
@@ -88,6 +84,13 @@ class Tile : public Op {
     gather(run.input(), maps, nullptr, run.output());
   }
 };
+
+std::optional<Layouts> tile_layout(Graph& graph, Node& node, const Permutation& held) {
+  const Tensor* repeats = node.constant_input(1);
+  if (repeats == nullptr) return std::nullopt;
+  set_constant_input(graph, node, 1, "repeats", permuted(repeats->to_dims(), held));
+  return Layouts{held, held};
+}
 
 enum PadInput : uint8_t { kPads = 1, kFillValue, kAxes };
 
@@ -185,7 +188,24 @@ std::optional<Layouts> pad_layout(Graph& graph, Node& node, const Permutation& h
   return move_axes_input(graph, node, held, kAxes, held.size());
 }
 
+// Negative pads crop. Division truncates, so either way the odd element is at the end.
+void upgrade_center_crop_pad(Graph& graph, Node& node) {
+  Expansion e(graph, node);
+  Value* axes = e.list(e.attributes.dims("axes").value_or(
+      identity_permutation(Expansion::shape(e.input(0)).size())));
+  Value* sizes = e.add("Gather", {e.add("Shape", {e.input(0)}), axes});
+  Value* growth = e.add("Sub", {e.cast(e.input(1), DType::kInt64), sizes});
+  Value* before = e.add("Div", {growth, e.integer(2)});
+  Value* pads = e.add("Concat", {before, e.add("Sub", {growth, before})}, {{"axis", 0}});
+  e.finish({e.add("Pad", {e.input(0), pads, nullptr, axes})});
+}
+
 constexpr auto kRows = std::to_array<OpRow>({
+    {.name = "CenterCropPad",
+     .since_opset = 18,
+     .inputs = {2, 2},
+     .upgrade = upgrade_center_crop_pad,
+     .role = Role::kPassThrough},
     {.name = "Gather", .inputs = {2, 2}, .parse = parse_as<Gather>, .role_of = gather_role},
     {.name = "Pad",
      .inputs = {2, 4},
@@ -194,7 +214,11 @@ constexpr auto kRows = std::to_array<OpRow>({
      .role = Role::kPassThrough,
      .fill_input = kFillValue,
      .layout = pad_layout},
-    {.name = "Tile", .inputs = {2, 2}, .parse = parse_as<Tile>, .role = Role::kPassThrough},
+    {.name = "Tile",
+     .inputs = {2, 2},
+     .parse = parse_as<Tile>,
+     .role = Role::kPassThrough,
+     .layout = tile_layout},
 });
 
 }  // namespace

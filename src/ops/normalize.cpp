@@ -319,12 +319,6 @@ class LocalResponseNormalization : public Op {
   float bias_;
 };
 
-std::optional<Layouts> keep_channels_last(Graph& /*graph*/, Node& node, const Permutation& held) {
-  if (held != channels_last(held.size())) return std::nullopt;
-  node.channels_last = true;
-  return Layouts{held, held};
-}
-
 void upgrade_lp_normalization(Graph& graph, Node& node) {
   Expansion e(graph, node);
   e.keep_float(kPartOfNormalization);

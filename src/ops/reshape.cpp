@@ -1,3 +1,4 @@
+#include "ops/expansion.h"
 #include "ops/reshape_layout.h"
 #include "ops/rewrite.h"
 
@@ -95,7 +96,10 @@ class Squeeze : public ViewOp {
 class Unsqueeze : public ViewOp {
  public:
   void infer_shapes(Inference& io) const override {
-    if (io.awaits(1)) return;
+    if (io.awaits(1)) {
+      if (const std::optional<size_t> added = length_of(io, 1)) io.set_rank(io.rank() + *added);
+      return;
+    }
     const size_t rank = io.rank() + io.data(1)->size();
     const Dims axes = normalize_axes(io.data(1)->to_dims(), rank);
     Shape shape;
@@ -118,10 +122,10 @@ void upgrade_dropout(Graph& graph, Node& node) {
       (training == nullptr || training->size() != 1 || training->number(0) != 0)) {
     unsupported("training mode is not supported");
   }
-  drop_extra_outputs(graph, node, "mask");
-  graph.keep_inputs(node, 1);
-  for (const char* name : {"ratio", "seed"}) node.attributes.erase(name);
-  node.op = "Identity";
+  Expansion e(graph, node);
+  for (const char* name : {"ratio", "seed"}) e.attributes.ignore(name);
+  Value* kept = graph.opset < 10 ? e.number(1) : e.cast(e.integer(1), DType::kBool);
+  e.finish({e.input(0), e.add("Expand", {kept, e.add("Shape", {e.input(0)})})});
 }
 
 constexpr OpRow view(OpRow row, LayoutRule layout = reshape_layout) {
@@ -132,7 +136,7 @@ constexpr OpRow view(OpRow row, LayoutRule layout = reshape_layout) {
 }
 
 constexpr auto kRows = std::to_array<OpRow>({
-    view({.name = "Dropout", .upgrade = upgrade_dropout}),
+    view({.name = "Dropout", .inputs = {1, 3}, .outputs = {1, 2}, .upgrade = upgrade_dropout}),
     view({.name = "Flatten", .parse = parse_as<Flatten>}),
     view({.name = "Identity", .parse = parse_as<Identity>}, any_layout),
     view({.name = "Reshape", .inputs = {2, 2}, .parse = parse_as<Reshape>}),

@@ -76,6 +76,12 @@ std::optional<Layouts> to_channels_last(Graph& /*graph*/, Node& node, const Perm
   return Layouts{channels_last(rank), channels_last(rank)};
 }
 
+std::optional<Layouts> keep_channels_last(Graph& /*graph*/, Node& node, const Permutation& held) {
+  if (held != channels_last(held.size())) return std::nullopt;
+  node.channels_last = true;
+  return Layouts{held, held};
+}
+
 std::optional<Layouts> move_axis(Node& node, const Permutation& held, int64_t absent) {
   const int64_t axis = AttributeReader(node.attributes).integer("axis", absent);
   node.attributes.set("axis", axes_in_layout({axis}, held)[0]);

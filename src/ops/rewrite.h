@@ -29,6 +29,8 @@ Permutation channels_last(size_t rank);
 // Layout rules.
 std::optional<Layouts> any_layout(Graph& graph, Node& node, const Permutation& held);
 std::optional<Layouts> to_channels_last(Graph& graph, Node& node, const Permutation& held);
+// For an operator that takes the model's layout or channels last, whichever arrives.
+std::optional<Layouts> keep_channels_last(Graph& graph, Node& node, const Permutation& held);
 // For an operator whose `axis` attribute defaults to `Absent`.
 std::optional<Layouts> move_axis(Node& node, const Permutation& held, int64_t absent);
 template <int64_t Absent>

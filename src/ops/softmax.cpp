@@ -1,4 +1,5 @@
 #include "kernels/normalize.h"
+#include "ops/expansion.h"
 #include "ops/rewrite.h"
 
 namespace quant8 {
@@ -28,8 +29,8 @@ class Softmax : public Op {
     const std::span<const float> x = run.input().values<const float>();
     const std::span<float> y = run.output().values<float>();
     std::ranges::fill(y, 0);
-    for (size_t row = 0; row < axes.outer * axes.inner; ++row) {
-      const size_t first = row / axes.inner * axes.length * axes.inner + row % axes.inner;
+    for (size_t row = 0; row < axes.rows(); ++row) {
+      const size_t first = axes.row_start(row);
       size_t best = first;
       for (size_t i = 1; i < axes.length; ++i) {
         if (x[first + i * axes.inner] > x[best]) best = first + i * axes.inner;
@@ -43,8 +44,7 @@ class Softmax : public Op {
 };
 
 // Before opset 13, Softmax normalized all axes from `axis` on together.
-void upgrade_softmax(Graph& graph, Node& node) {
-  if (graph.opset >= 13) return;
+void flatten_later_axes(Graph& graph, Node& node) {
   const int64_t axis = AttributeReader(node.attributes).integer("axis", 1);
   node.attributes.set("axis", axis);
   Value* input = node.input(0);
@@ -64,6 +64,21 @@ void upgrade_softmax(Graph& graph, Node& node) {
   node.attributes.set("axis", int64_t{1});
   graph.add_after(node, "Reshape", {{normalized}, {shape}}, {output})
       .attributes.set("allowzero", int64_t{1});
+}
+
+// The kernel works in float32.
+void expand_for_doubles(Graph& graph, Node& node) {
+  Expansion e(graph, node);
+  Value* axes = e.list({e.attributes.integer("axis", -1)});
+  Value* shifted = e.add("Sub", {e.input(0), e.add("ReduceMax", {e.input(0), axes})});
+  Value* logs = e.add("Sub", {shifted, e.add("ReduceLogSumExp", {shifted, axes})});
+  e.finish({node.op == "Softmax" ? e.add("Exp", {logs}) : logs});
+}
+
+void upgrade_softmax(Graph& graph, Node& node) {
+  if (graph.opset < 13) return flatten_later_axes(graph, node);
+  if (node.input(0)->dtype == DType::kFloat64 && node.op != "Hardmax")
+    expand_for_doubles(graph, node);
 }
 
 template <Form F>

@@ -2,6 +2,7 @@
 
 #include "kernels/copy.h"
 #include "ops/rewrite.h"
+#include "ops/sliding.h"
 
 namespace quant8 {
 namespace {
@@ -85,11 +86,22 @@ class BlockOp : public Op {
   }
 
   // The deep tensor with its channels split, and the permutation that makes the wide one of it.
-  std::pair<Shape, Permutation> blocks(const Shape& deep) const {
-    const int64_t channels = deep[1] / (block_ * block_);
-    if (has_channels_outermost_)
-      return {{deep[0], channels, block_, block_, deep[2], deep[3]}, {0, 1, 4, 2, 5, 3}};
-    return {{deep[0], block_, block_, channels, deep[2], deep[3]}, {0, 3, 4, 1, 5, 2}};
+  std::pair<Shape, Permutation> blocks(const Node& node, const Shape& deep_shape) const {
+    const auto [batch, depth, spatial] = ImageShape::of(node, deep_shape);
+    const int64_t channels = depth / (block_ * block_);
+    // The axes of the deep tensor, as numbered in `dims`, and then those of the wide one.
+    const Dims dims = {batch, channels, spatial[0], block_, spatial[1], block_};
+    const Dims split = has_channels_outermost_ ? Dims{1, 3, 5} : Dims{3, 5, 1};
+    const Permutation deep = arrange(node, split, {2, 4});
+    const Permutation wide = arrange(node, {1}, {2, 3, 4, 5});
+    return {permuted(dims, deep), permuted(inverse(deep), wide)};
+  }
+
+  static Permutation arrange(const Node& node, const Dims& channels, const Dims& spatial) {
+    Permutation axes = {0};
+    axes.append(node.channels_last ? spatial : channels);
+    axes.append(node.channels_last ? channels : spatial);
+    return axes;
   }
 
   int64_t block_;
@@ -102,12 +114,14 @@ class DepthToSpace : public BlockOp {
 
   void infer_shapes(Inference& io) const override {
     io.require_rank(0, 4, 4);
-    const Shape& x = io.shape();
-    io.set_shape({x[0], over(x[1], block_ * block_), times(x[2], block_), times(x[3], block_)});
+    ImageShape image = ImageShape::of(*io.node, io.shape());
+    image.channels = over(image.channels, block_ * block_);
+    for (int64_t& dim : image.spatial) dim = times(dim, block_);
+    io.set_shape(image.to_shape(*io.node));
   }
 
   void run(const Run& run) override {
-    const auto [shape, permutation] = blocks(run.input().shape);
+    const auto [shape, permutation] = blocks(run.node, run.input().shape);
     copy_permuted(run, shape, permutation);
   }
 };
@@ -118,12 +132,14 @@ class SpaceToDepth : public BlockOp {
 
   void infer_shapes(Inference& io) const override {
     io.require_rank(0, 4, 4);
-    const Shape& x = io.shape();
-    io.set_shape({x[0], times(x[1], block_ * block_), over(x[2], block_), over(x[3], block_)});
+    ImageShape image = ImageShape::of(*io.node, io.shape());
+    image.channels = times(image.channels, block_ * block_);
+    for (int64_t& dim : image.spatial) dim = over(dim, block_);
+    io.set_shape(image.to_shape(*io.node));
   }
 
   void run(const Run& run) override {
-    const auto [shape, permutation] = blocks(run.output().shape);
+    const auto [shape, permutation] = blocks(run.node, run.output().shape);
     copy_permuted(run, permuted(shape, permutation), inverse(permutation));
   }
 };
@@ -135,7 +151,10 @@ void upgrade_space_to_depth(Graph& /*graph*/, Node& node) {
 }
 
 constexpr auto kRows = std::to_array<OpRow>({
-    {.name = "DepthToSpace", .parse = parse_as<DepthToSpace>, .role = Role::kPassThrough},
+    {.name = "DepthToSpace",
+     .parse = parse_as<DepthToSpace>,
+     .role = Role::kPassThrough,
+     .layout = keep_channels_last},
     {.name = "Expand",
      .since_opset = 8,
      .inputs = {2, 2},
@@ -144,7 +163,8 @@ constexpr auto kRows = std::to_array<OpRow>({
     {.name = "SpaceToDepth",
      .parse = parse_as<SpaceToDepth>,
      .upgrade = upgrade_space_to_depth,
-     .role = Role::kPassThrough},
+     .role = Role::kPassThrough,
+     .layout = keep_channels_last},
     {.name = "Transpose",
      .parse = parse_as<Transpose>,
      .role = Role::kPassThrough,

@@ -4,10 +4,12 @@ namespace quant8 {
 namespace {
 
 constexpr auto kFamilies = std::to_array({
-    activation_ops, arithmetic_ops, control_ops, conv_ops,    dynamic_ops,   gather_ops,
-    generate_ops,   lookup_ops,     matmul_ops,  nbits_ops,   normalize_ops, pool_ops,
-    qlinear_ops,    quantize_ops,   reduce_ops,  reshape_ops, resize_ops,    slice_ops,
-    softmax_ops,    strided_ops,    value_ops,
+    activation_ops, arithmetic_ops, attention_ops, control_ops,   conv_ops,   conv_transpose_ops,
+    dynamic_ops,    einsum_ops,     filter_ops,    fused_ops,     gather_ops, generate_ops,
+    lookup_ops,     matmul_ops,     nbits_ops,     normalize_ops, order_ops,  pool_ops,
+    qlinear_ops,    quantize_ops,   random_ops,    recurrent_ops, reduce_ops, reshape_ops,
+    resize_ops,     sample_ops,     scatter_ops,   signal_ops,    slice_ops,  softmax_ops,
+    strided_ops,    unpool_ops,     value_ops,
 });
 
 }  // namespace

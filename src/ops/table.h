@@ -107,24 +107,36 @@ inline constexpr const char* kRequantize = "Requantize";
 // One file for each family.
 std::span<const OpRow> activation_ops();
 std::span<const OpRow> arithmetic_ops();
+std::span<const OpRow> attention_ops();
 std::span<const OpRow> control_ops();
 std::span<const OpRow> conv_ops();
+std::span<const OpRow> conv_transpose_ops();
 std::span<const OpRow> dynamic_ops();
+std::span<const OpRow> einsum_ops();
+std::span<const OpRow> filter_ops();
+std::span<const OpRow> fused_ops();
 std::span<const OpRow> gather_ops();
 std::span<const OpRow> generate_ops();
 std::span<const OpRow> lookup_ops();
 std::span<const OpRow> matmul_ops();
 std::span<const OpRow> nbits_ops();
 std::span<const OpRow> normalize_ops();
+std::span<const OpRow> order_ops();
 std::span<const OpRow> pool_ops();
 std::span<const OpRow> qlinear_ops();
 std::span<const OpRow> quantize_ops();
+std::span<const OpRow> random_ops();
+std::span<const OpRow> recurrent_ops();
 std::span<const OpRow> reduce_ops();
 std::span<const OpRow> reshape_ops();
 std::span<const OpRow> resize_ops();
+std::span<const OpRow> sample_ops();
+std::span<const OpRow> scatter_ops();
+std::span<const OpRow> signal_ops();
 std::span<const OpRow> slice_ops();
 std::span<const OpRow> softmax_ops();
 std::span<const OpRow> strided_ops();
+std::span<const OpRow> unpool_ops();
 std::span<const OpRow> value_ops();
 
 }  // namespace quant8

@@ -36,27 +36,30 @@ function numbersOf({ type, data }) {
   return Array.from(new Uint16Array(data.buffer, data.byteOffset, data.length), fromFloat16);
 }
 
-// The tolerances of the package's own runner. Integers must be exact.
-function matches(type, actual, expected) {
+// These store the output of a float32 FFT, which has 1.9e-7 where the exact value is 0.
+const NOISY_CASES = ['test_dft_inverse', 'test_dft_inverse_opset19'];
+
+// The tolerances are those of the package's own runner. Integers must be exact.
+function matches(type, actual, expected, noise) {
   if (actual === expected || Object.is(actual, expected)) return true;
   return (
     type.startsWith('float') &&
-    Math.abs(actual - expected) <= 1e-7 + 1e-3 * Math.abs(expected) &&
+    Math.abs(actual - expected) <= 1e-7 + noise + 1e-3 * Math.abs(expected) &&
     Number.isFinite(expected)
   );
 }
 
-function compare(name, actual, expected, isRandom) {
+function compare(name, actual, expected, { isRandom, noise }) {
   assert.equal(actual.type, expected.type, `${name} is ${actual.type}, not ${expected.type}`);
   assert.deepEqual(actual.dims, expected.dims, `${name} is [${actual.dims}], not [${expected.dims}]`);
   if (isRandom) return;
   const [got, wanted] = [actual, expected].map(numbersOf);
-  const wrong = wanted.findIndex((x, i) => !matches(expected.type, got[i], x));
+  const wrong = wanted.findIndex((x, i) => !matches(expected.type, got[i], x, noise));
   assert.equal(wrong, -1, `${name}[${wrong}] is ${got[wrong]}, not ${wanted[wrong]}`);
 }
 
 /** Returns how the case went, and throws if that isn't acceptable. */
-async function attempt({ path, operators, excuse, isRandom, runs }, listed) {
+async function attempt({ name: caseName, path, operators, excuse, isRandom, runs }, listed) {
   let results;
   try {
     results = await runAll(
@@ -69,9 +72,10 @@ async function attempt({ path, operators, excuse, isRandom, runs }, listed) {
     if (excuse) return 'refused for a type or mode';
     throw error;
   }
+  const noise = NOISY_CASES.includes(caseName) ? 2e-7 : 0;
   runs.forEach(({ expected }, run) => {
     for (const [name, tensor] of Object.entries(toTensors(expected)))
-      compare(name, results[run][name], tensor, isRandom);
+      compare(name, results[run][name], tensor, { isRandom, noise });
   });
   // ONNX doesn't define a generator, so the stored values are just one draw.
   return isRandom ? 'random, with the right type and shape' : 'passed';

@@ -1,0 +1,116 @@
+#include "kernels/transpose.h"
+
+#include <utility>
+
+#include "kernels/runs.h"
+#include "kernels/simd.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// Interleaves the halves of `a` and `b` that start at lane `First`.
+template <size_t First, class V, size_t... Lane>
+V interleave(V a, V b, std::index_sequence<Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
+}
+
+struct Plane {
+  size_t rows;            // of the target, adjacent in the source
+  size_t columns;         // adjacent in the target
+  ptrdiff_t source_step;  // in bytes, between columns
+  ptrdiff_t target_step;  // in bytes, between rows
+};
+
+// Interleaving the two halves of the vectors rotates the bits of each element's position by one,
+// so doing it once for each bit of a lane's index swaps rows and columns.
+template <class V>
+void transpose_tile(const std::byte* source, ptrdiff_t source_step, std::byte* target,
+                    ptrdiff_t target_step) {
+  constexpr ptrdiff_t kLanes = sizeof(V) / sizeof(V{}[0]);
+  constexpr std::make_index_sequence<kLanes> kEachLane;
+  std::array<V, kLanes> tile;
+#pragma GCC unroll 16
+  for (ptrdiff_t i = 0; i < kLanes; ++i) tile[i] = load<V>(source + i * source_step);
+#pragma GCC unroll 4
+  for (ptrdiff_t round = 1; round < kLanes; round *= 2) {
+    const std::array<V, kLanes> old = tile;
+#pragma GCC unroll 8
+    for (ptrdiff_t i = 0; i < kLanes / 2; ++i) {
+      tile[2 * i] = interleave<0>(old[i], old[i + kLanes / 2], kEachLane);
+      tile[2 * i + 1] = interleave<kLanes / 2>(old[i], old[i + kLanes / 2], kEachLane);
+    }
+  }
+#pragma GCC unroll 16
+  for (ptrdiff_t i = 0; i < kLanes; ++i) store(target + i * target_step, tile[i]);
+}
+
+template <class V>
+void transpose_plane(const std::byte* source, const Plane plane, std::byte* target) {
+  constexpr size_t kSize = sizeof(V{}[0]);
+  constexpr size_t kLanes = sizeof(V) / kSize;
+  // A band of columns is few enough cache lines of the source to stay cached down the rows.
+  constexpr size_t kBand = 64;
+  for (size_t band = 0; band < plane.columns; band += kBand) {
+    for (size_t y = 0; y < plane.rows; y += kLanes) {
+      // The last tiles overlap the ones before them.
+      const size_t row = std::min(y, plane.rows - kLanes);
+      for (size_t x = band; x < std::min(band + kBand, plane.columns); x += kLanes) {
+        const size_t column = std::min(x, plane.columns - kLanes);
+        transpose_tile<V>(source + static_cast<ptrdiff_t>(column) * plane.source_step + row * kSize,
+                          plane.source_step,
+                          target + static_cast<ptrdiff_t>(row) * plane.target_step + column * kSize,
+                          plane.target_step);
+      }
+    }
+  }
+}
+
+// Drops unit axes, and joins neighbours that the source also holds in a row.
+std::pair<Shape, Strides> merged(const Shape& shape, const Strides& strides) {
+  Shape sizes;
+  Strides steps;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (!sizes.empty() && steps.back() == strides[axis] * shape[axis]) {
+      sizes.back() *= shape[axis];
+      steps.back() = strides[axis];
+    } else {
+      sizes.push_back(shape[axis]);
+      steps.push_back(strides[axis]);
+    }
+  }
+  return {sizes, steps};
+}
+
+}  // namespace
+
+bool transpose_in_tiles(const std::byte* source, const Strides& strides, const Shape& shape,
+                        size_t element_size, std::byte* target) {
+  if (shape.size() < 2 || element_size > 4 || (strides.back() == 1 && shape.back() > 1))
+    return false;
+  auto [sizes, steps] = merged(shape, strides);
+  const auto axis = static_cast<size_t>(std::ranges::find(steps, 1) - steps.begin());
+  const auto lanes = static_cast<int64_t>(sizeof(U8x16) / element_size);
+  if (axis + 1 >= sizes.size() || sizes[axis] < lanes || sizes.back() < lanes) return false;
+
+  const Strides target_steps = strides_of(sizes);
+  const auto bytes = static_cast<ptrdiff_t>(element_size);
+  const Plane plane = {static_cast<size_t>(std::exchange(sizes[axis], 1)),
+                       static_cast<size_t>(std::exchange(sizes.back(), 1)),
+                       static_cast<ptrdiff_t>(steps.back()) * bytes,
+                       static_cast<ptrdiff_t>(target_steps[axis]) * bytes};
+  const auto transpose = element_size == 1   ? transpose_plane<U8x16>
+                         : element_size == 2 ? transpose_plane<U16x8>
+                                             : transpose_plane<U32x4>;
+  for (Runs runs(sizes, steps, target_steps); !runs.done(); runs.next()) {
+    for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(runs.length()); ++i) {
+      transpose(source + (runs.offset(0) + i * runs.step(0)) * bytes, plane,
+                target + (runs.offset(1) + i * runs.step(1)) * bytes);
+    }
+  }
+  return true;
+}
+
+}  // namespace quant8
