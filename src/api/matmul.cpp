@@ -52,8 +52,9 @@ QType accumulator_qtype(const QType& a, const QType& b, const Shape& shape, bool
 
 Packed::Packed(Operand b)
     : b_(std::move(b)),
-      product_(b_.qtype.dtype, b_.qtype.is_float() ? MatrixProduct::Overflow::kUseFloats
-                                                   : MatrixProduct::Overflow::kRefuse) {
+      product_(b_.qtype.is_float() ? DType::kFloat32 : DType::kUint8,
+               b_.qtype.is_float() ? MatrixProduct::Overflow::kUseFloats
+                                   : MatrixProduct::Overflow::kRefuse) {
   const Shape& shape = b_.tensor.shape;
   if (shape.empty()) invalid_input("b is a scalar, but needs at least one dimension");
   check_operand(b_, shape.size() > 1 ? static_cast<size_t>(shape.back()) : 1, 1, "b");

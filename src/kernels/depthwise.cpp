@@ -1,5 +1,6 @@
 #include "kernels/depthwise.h"
 
+#include "base/parallel.h"
 #include "kernels/microkernel.h"
 #include "kernels/staging.h"
 
@@ -79,9 +80,13 @@ PackedDepthwise pack_depthwise(const RightOperand& filters) {
 void depthwise(const LeftOperand& image, const PackedDepthwise& filters, const GemmOutput& output,
                Scratch& scratch) {
   const Window& window = image.window;
-  const size_t band_height = Staging::band_height(window, sizeof(float));
+  if (window.y.output == 0) return;
+  const size_t tasks =
+      task_count(uint64_t{window.y.output} * window.x.output * window.channels * window.taps() * 4);
+  const size_t band_height =
+      std::min(Staging::band_height(window, sizeof(float)), (window.y.output + tasks - 1) / tasks);
   Scratch::Frame frame(scratch);
-  Staging staging(image, DType::kFloat32, 0, frame, band_height);
+  const Staging staging(image, DType::kFloat32, 0, frame, band_height);
 
   const size_t padded_channels = round_up(window.channels, kGroup);
   auto* scales = frame.take<float>(padded_channels);
@@ -106,16 +111,17 @@ void depthwise(const LeftOperand& image, const PackedDepthwise& filters, const G
                      window.channels,
                      window.x.stride * staging.pixel_bytes()};
 
-  for (size_t first = 0; first < window.y.output; first += band_height) {
+  parallel_for((window.y.output + band_height - 1) / band_height, [&](size_t index, size_t thread) {
+    const size_t first = index * band_height;
     const size_t height = std::min(band_height, window.y.output - first);
-    const std::byte* band = staging.stage(first, height);
+    const std::byte* band = staging.stage(first, height, thread);
     visit_real_dtype(output.dtype, [&]<class T>(T) {
       for (size_t y = 0; y < height; ++y) {
         filter_row(pass, band + y * window.y.stride * staging.row_bytes(), window.x.output,
                    static_cast<T*>(output.data) + (first + y) * window.x.output * window.channels);
       }
     });
-  }
+  });
 }
 
 }  // namespace quant8

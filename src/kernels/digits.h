@@ -8,6 +8,9 @@
 
 namespace quant8 {
 
+// In place of a digit: a 16-bit code as int16, for products that are known not to overflow.
+inline constexpr size_t kWholeCode = 2;
+
 inline size_t digit_count(DType dtype) { return size_of(dtype); }
 
 inline int32_t digit_of(int32_t code, int32_t lowest, size_t digit) {

@@ -92,8 +92,10 @@ struct PackedMatrix {
   size_t segment_length = 0;
   std::vector<float> scales;
   std::vector<Plane> planes;
-  // No accumulator can be larger in magnitude, whatever the left operand holds.
-  uint64_t accumulator_bound = 0;
+  // The largest sum of |weight - zero point| in any column of any plane.
+  uint64_t largest_magnitude = 0;
+
+  size_t panel_size() const;  // in elements
 };
 
 // What happens to the accumulators while they are still in registers:
@@ -118,18 +120,23 @@ struct GemmOutput {
 // float one takes anything.
 const Microkernel& integer_microkernel();
 const Microkernel& float_microkernel();
+// Faster than the integer one, for weights that packing finds small enough. Null on most engines.
+const Microkernel* pair_microkernel();
 std::string_view name_of(const Microkernel& kernel);
 bool is_integer(const Microkernel& kernel);
 
-// Reuses the memory of `packed`, so packing an activation on each run allocates nothing.
-void pack(const RightOperand& right, const Microkernel& kernel, PackedMatrix& packed);
+// Reuses the memory of `packed`, so packing an activation on each run allocates nothing. Returns
+// false if the weights are too large for a pair microkernel.
+bool pack(const RightOperand& right, const Microkernel& kernel, PackedMatrix& packed);
 
-// Packs for the integer microkernel if both operands are codes and no sum can overflow, and
-// otherwise for the float one.
+// Packs codes for the fastest integer microkernel that takes them.
+void pack_codes(DType left_dtype, const RightOperand& right, PackedMatrix& packed);
+
+// The same if both operands are codes and no sum can overflow. Otherwise it packs floats.
 void pack_for(DType left_dtype, const RightOperand& right, PackedMatrix& packed);
 
 // Whether every accumulator is sure to fit 32 bits, with the output's biases added.
-bool sums_fit(const PackedMatrix& right, const GemmOutput& output = {});
+bool sums_fit(const PackedMatrix& right, const GemmOutput& output = {}, size_t left_bits = 8);
 
 void gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& output,
           Scratch& scratch);

@@ -14,6 +14,13 @@ namespace quant8 {
 inline constexpr size_t kTileRows = 4;
 inline constexpr size_t kPanelColumns = simd::kGroup;
 
+inline size_t panel_count(size_t columns) { return (columns + kPanelColumns - 1) / kPanelColumns; }
+
+// The last panel overlaps the one before it, so that the microkernel always writes whole panels.
+inline size_t first_column_of(size_t panel, size_t columns) {
+  return std::min(panel * kPanelColumns, std::max(columns, kPanelColumns) - kPanelColumns);
+}
+
 inline simd::Saturator saturator_for_row(const GemmOutput& output, size_t row) {
   const Clamp clamp = within_dtype(output.clamp, output.dtype);
   return simd::Saturator::make(static_cast<float>(clamp.lowest), static_cast<float>(clamp.highest),
@@ -27,6 +34,7 @@ struct ColumnTerms {
   simd::F32x4 bias[2];
   simd::U32x4 zero_point[2];
   simd::U32x4 sum[2];
+  size_t first_column;
 };
 
 struct RowTerms {
@@ -43,6 +51,7 @@ struct TileContext {
   simd::Saturator saturator;
   simd::I32x4 lowest_sum;
   simd::I32x4 highest_sum;
+  simd::I16x8 ones;               // V8 would rebuild a constant vector at each use
   const size_t* segment_offsets;  // in bytes
   size_t segments;
   size_t segment_bytes;  // a whole number of depth steps
@@ -50,25 +59,37 @@ struct TileContext {
   bool has_real_bias;
 };
 
-// Some rows against a run of whole panels.
-struct Tile {
-  std::array<const std::byte*, kTileRows> rows;
-  const RowTerms* row_terms;  // null if the rows need no terms of their own
-  const std::byte* panels;
-  const ColumnTerms* column_terms;
-  size_t panel_count;
-  std::byte* output;
-  size_t output_stride;  // in bytes
+// Some rows against a run of panels.
+struct Tiles {
+  const std::byte* const* rows = nullptr;
+  size_t row_count = 0;
+  const RowTerms* row_terms = nullptr;  // null if the rows need no terms of their own
+  const std::byte* panels = nullptr;
+  const ColumnTerms* column_terms = nullptr;
+  size_t panel_count = 0;
+  std::byte* output = nullptr;  // at the first row's column 0
+  size_t output_stride = 0;     // in bytes
+
+  Tiles some_rows(size_t first, size_t count) const {
+    Tiles some = *this;
+    some.rows += first;
+    some.row_count = count;
+    if (row_terms != nullptr) some.row_terms += first;
+    some.output += first * output_stride;
+    return some;
+  }
 };
 
 struct Microkernel {
-  using Function = void (*)(const TileContext&, const Tile&);
+  using Function = void (*)(const TileContext&, const Tiles&);
 
   std::string_view name;
   DType left_dtype;   // what the left operand is staged as
   size_t depth_step;  // how much depth one 32-bit lane holds
-  Function full_tile;
-  Function single_row;
+  bool needs_small_pairs;
+  Function full_tiles;  // for no rows, or for at least a tile's
+  Function single_rows;
+  Function widened_tiles = nullptr;  // `full_tiles` on panels that were widened to 16 bits
 };
 
 namespace microkernel {
@@ -112,81 +133,91 @@ inline I32x4 clamped_sum(U32x4 sum, const TileContext& context) {
   return raised > context.highest_sum ? context.highest_sum : raised;
 }
 
+template <size_t Rows, class Output, class Sum>
+[[gnu::always_inline]] inline void finish_tile(const TileContext& context,
+                                               const ColumnTerms& columns,
+                                               const RowTerms* row_terms, Sum (&low)[Rows],
+                                               Sum (&high)[Rows], std::byte* output,
+                                               size_t stride) {
+  constexpr std::integral_constant<size_t, Rows> kRows;
+  if (row_terms != nullptr) {
+    unroll(kRows, [&](size_t r) {
+      low[r] = with_row_terms(low[r], row_terms[r], columns, 0);
+      high[r] = with_row_terms(high[r], row_terms[r], columns, 1);
+    });
+  }
+  if constexpr (std::is_same_v<Output, int32_t>) {
+    unroll(kRows, [&](size_t r) {
+      store(output + r * stride, clamped_sum(low[r], context));
+      store(output + r * stride + sizeof(I32x4), clamped_sum(high[r], context));
+    });
+  } else if (row_terms != nullptr) {
+    unroll(kRows, [&](size_t r) {
+      const RowTerms& row = row_terms[r];
+      const Floats x = scaled(low[r], high[r], columns);
+      row.saturator.write<Output>(output + r * stride,
+                                  {x.low * row.scale + columns.bias[0] * row.bias_scale,
+                                   x.high * row.scale + columns.bias[1] * row.bias_scale});
+    });
+  } else {
+    Floats x[Rows];
+    unroll(kRows, [&](size_t r) { x[r] = scaled(low[r], high[r], columns); });
+    if (context.has_real_bias) {
+      unroll(kRows,
+             [&](size_t r) { x[r] = {x[r].low + columns.bias[0], x[r].high + columns.bias[1]}; });
+    }
+    const Saturator saturator = context.saturator;
+    unroll(kRows, [&](size_t r) { saturator.write<Output>(output + r * stride, x[r]); });
+  }
+}
+
 // One depth step of one panel is 8 columns by Dot::kDepthStep weights, column by column. The left
-// operand's 32 bits for that step are broadcast against them.
+// operand's 32 bits for that step are broadcast against them. The last tile may overlap the one
+// before it.
 template <class Dot, size_t Rows, class Output>
-void multiply_tile(const TileContext& context, const Tile& tile) {
+[[gnu::noinline]] void multiply_tiles(const TileContext& context, const Tiles& tiles) {
   using Sum = typename Dot::Sum;
   constexpr std::integral_constant<size_t, Rows> kRows;
-  const std::byte* weights = tile.panels;
-  for (size_t panel = 0; panel < tile.panel_count; ++panel) {
-    const ColumnTerms& columns = tile.column_terms[panel];
-    Sum low[Rows];
-    Sum high[Rows];
-    unroll(kRows, [&](size_t r) {
-      low[r] = as<Sum>(columns.start[0]);
-      high[r] = as<Sum>(columns.start[1]);
-    });
-
-    for (size_t segment = 0; segment < context.segments; ++segment) {
-      size_t offset = context.segment_offsets[segment];
-      const size_t end = offset + context.segment_bytes;
-      do {
-        const auto low_weights = Dot::load_weights(weights);
-        const auto high_weights = Dot::load_weights(weights + Dot::kWeightBytes);
-        unroll(kRows, [&](size_t r) {
-          const I32x4 left = load_splat_32(tile.rows[r] + offset);
-          low[r] = Dot::accumulate(low[r], left, low_weights);
-          high[r] = Dot::accumulate(high[r], left, high_weights);
-        });
-        weights += 2 * Dot::kWeightBytes;
-        offset += 4;
-      } while (offset != end);
-    }
-
-    if (tile.row_terms != nullptr) {
+  for (size_t next = 0; next < tiles.row_count; next += Rows) {
+    const Tiles tile = tiles.some_rows(std::min(next, tiles.row_count - Rows), Rows);
+    const std::byte* weights = tile.panels;
+    for (const ColumnTerms& columns : std::span(tile.column_terms, tile.panel_count)) {
+      Sum low[Rows];
+      Sum high[Rows];
       unroll(kRows, [&](size_t r) {
-        low[r] = with_row_terms(low[r], tile.row_terms[r], columns, 0);
-        high[r] = with_row_terms(high[r], tile.row_terms[r], columns, 1);
+        low[r] = as<Sum>(columns.start[0]);
+        high[r] = as<Sum>(columns.start[1]);
       });
-    }
-    const auto target = [&](size_t r) {
-      return tile.output + r * tile.output_stride + panel * kPanelColumns * sizeof(Output);
-    };
-    if constexpr (std::is_same_v<Output, int32_t>) {
-      unroll(kRows, [&](size_t r) {
-        store(target(r), clamped_sum(low[r], context));
-        store(target(r) + sizeof(I32x4), clamped_sum(high[r], context));
-      });
-    } else if (tile.row_terms != nullptr) {
-      unroll(kRows, [&](size_t r) {
-        const RowTerms& row = tile.row_terms[r];
-        const Floats x = scaled(low[r], high[r], columns);
-        row.saturator.write<Output>(target(r),
-                                    {x.low * row.scale + columns.bias[0] * row.bias_scale,
-                                     x.high * row.scale + columns.bias[1] * row.bias_scale});
-      });
-    } else {
-      Floats x[Rows];
-      unroll(kRows, [&](size_t r) { x[r] = scaled(low[r], high[r], columns); });
-      if (context.has_real_bias) {
-        unroll(kRows,
-               [&](size_t r) { x[r] = {x[r].low + columns.bias[0], x[r].high + columns.bias[1]}; });
+      for (size_t segment = 0; segment < context.segments; ++segment) {
+        size_t offset = context.segment_offsets[segment];
+        const size_t end = offset + context.segment_bytes;
+        do {
+          const auto low_weights = Dot::load_weights(weights);
+          const auto high_weights = Dot::load_weights(weights + Dot::kWeightBytes);
+          unroll(kRows, [&](size_t r) {
+            const I32x4 left = load_splat_32(tile.rows[r] + offset);
+            low[r] = Dot::accumulate(low[r], left, low_weights, context);
+            high[r] = Dot::accumulate(high[r], left, high_weights, context);
+          });
+          weights += 2 * Dot::kWeightBytes;
+          offset += 4;
+        } while (offset != end);
       }
-      const Saturator saturator = context.saturator;
-      unroll(kRows, [&](size_t r) { saturator.write<Output>(target(r), x[r]); });
+      finish_tile<Rows, Output>(context, columns, tile.row_terms, low, high,
+                                tile.output + columns.first_column * sizeof(Output),
+                                tile.output_stride);
     }
   }
 }
 
 template <class Dot, size_t Rows>
-void dispatch_tile(const TileContext& context, const Tile& tile) {
+void dispatch_tiles(const TileContext& context, const Tiles& tiles) {
   if constexpr (std::is_same_v<typename Dot::Sum, U32x4>) {
     if (context.output_dtype == DType::kInt32)
-      return multiply_tile<Dot, Rows, int32_t>(context, tile);
+      return multiply_tiles<Dot, Rows, int32_t>(context, tiles);
   }
   visit_real_dtype(context.output_dtype,
-                   [&]<class T>(T) { multiply_tile<Dot, Rows, T>(context, tile); });
+                   [&]<class T>(T) { multiply_tiles<Dot, Rows, T>(context, tiles); });
 }
 
 // Two uint8 * int8 products can sum to -65280, which 16 bits can't hold, so both sides are
@@ -199,8 +230,28 @@ struct WideningDot {
   static I16x8 load_weights(const std::byte* weights) {
     return load_widen(reinterpret_cast<const int8_t*>(weights));
   }
-  static Sum accumulate(Sum sum, I32x4 left, I16x8 weights) {
+  static Sum accumulate(Sum sum, I32x4 left, I16x8 weights, const TileContext& /*context*/) {
     return sum + as<U32x4>(dot(as<I16x8>(left), weights));
+  }
+};
+
+struct WidenedDot : WideningDot {
+  static constexpr size_t kWeightBytes = 16;
+
+  static I16x8 load_weights(const std::byte* weights) { return load<I16x8>(weights); }
+};
+
+// Over an instruction that adds pairs of products in 16 bits. With unsigned bytes on the left, it
+// is exact while each pair of weights sums to at most 128 in magnitude.
+template <I16x8 (*Instruction)(I8x16 weights, I8x16 left)>
+struct PairDot {
+  using Sum = U32x4;
+  static constexpr size_t kDepthStep = 4;
+  static constexpr size_t kWeightBytes = 16;
+
+  static I8x16 load_weights(const std::byte* weights) { return load<I8x16>(weights); }
+  static Sum accumulate(Sum sum, I32x4 left, I8x16 weights, const TileContext& context) {
+    return sum + as<U32x4>(dot(Instruction(weights, as<I8x16>(left)), context.ones));
   }
 };
 
@@ -212,7 +263,7 @@ struct ByteDot {
   static constexpr size_t kWeightBytes = 16;
 
   static I8x16 load_weights(const std::byte* weights) { return load<I8x16>(weights); }
-  static Sum accumulate(Sum sum, I32x4 left, I8x16 weights) {
+  static Sum accumulate(Sum sum, I32x4 left, I8x16 weights, const TileContext& /*context*/) {
     return as<U32x4>(Instruction(weights, as<I8x16>(left), as<I32x4>(sum)));
   }
 };
@@ -224,14 +275,23 @@ struct FloatDot {
   static constexpr size_t kWeightBytes = 16;
 
   static F32x4 load_weights(const std::byte* weights) { return load<F32x4>(weights); }
-  static Sum accumulate(Sum sum, I32x4 left, F32x4 weights) {
+  static Sum accumulate(Sum sum, I32x4 left, F32x4 weights, const TileContext& /*context*/) {
     return MultiplyAdd(as<F32x4>(left), weights, sum);
   }
 };
 
 template <class Dot>
-constexpr Microkernel make(std::string_view name, DType left_dtype) {
-  return {name, left_dtype, Dot::kDepthStep, dispatch_tile<Dot, kTileRows>, dispatch_tile<Dot, 1>};
+constexpr Microkernel make(std::string_view name, DType left_dtype,
+                           bool needs_small_pairs = false) {
+  Microkernel kernel = {name,
+                        left_dtype,
+                        Dot::kDepthStep,
+                        needs_small_pairs,
+                        dispatch_tiles<Dot, kTileRows>,
+                        dispatch_tiles<Dot, 1>};
+  if constexpr (std::is_same_v<Dot, WideningDot>)
+    kernel.widened_tiles = dispatch_tiles<WidenedDot, kTileRows>;
+  return kernel;
 }
 
 }  // namespace microkernel

@@ -39,4 +39,16 @@ std::optional<DType> exact_left_dtype(ByteDotInstruction instruction) {
   return std::nullopt;
 }
 
+bool is_exact_on_small_pairs(I16x8 (*instruction)(I8x16 weights, I8x16 left)) {
+  constexpr std::array<int8_t, 16> kSmall = {-128, 0,   64,  64,   127, 1,  -64, -64,
+                                             -128, 127, 127, -128, 3,   -5, 70,  -111};
+  const volatile auto weights = as<I8x16>(kSmall);
+  const volatile auto left = as<I8x16>(kLeft);
+  const I16x8 result = instruction(weights, left);
+  for (size_t i = 0; i < kSmall.size(); i += 2) {
+    if (result[i / 2] != kSmall[i] * kLeft[i] + kSmall[i + 1] * kLeft[i + 1]) return false;
+  }
+  return true;
+}
+
 }  // namespace quant8

@@ -14,4 +14,7 @@ using ByteDotInstruction = simd::I32x4 (*)(simd::I8x16 weights, simd::I8x16 left
 // at 16 bits, it is neither.
 std::optional<DType> exact_left_dtype(ByteDotInstruction instruction);
 
+// Whether the 16-bit form takes its second operand as unsigned, so that small weights are exact.
+bool is_exact_on_small_pairs(simd::I16x8 (*instruction)(simd::I8x16 weights, simd::I8x16 left));
+
 }  // namespace quant8

@@ -15,6 +15,10 @@ I32x4 relaxed_dot(I8x16 weights, I8x16 left, I32x4 sum) {
   return as<I32x4>(wasm_i32x4_relaxed_dot_i8x16_i7x16_add(raw(weights), raw(left), raw(sum)));
 }
 
+I16x8 relaxed_pair_dot(I8x16 weights, I8x16 left) {
+  return as<I16x8>(wasm_i16x8_relaxed_dot_i8x16_i7x16(raw(weights), raw(left)));
+}
+
 F32x4 relaxed_multiply_add(F32x4 a, F32x4 b, F32x4 sum) {
   return as<F32x4>(wasm_f32x4_relaxed_madd(raw(a), raw(b), raw(sum)));
 }
@@ -38,6 +42,14 @@ const Microkernel& integer_microkernel() {
   return kernel;
 }
 
+const Microkernel* pair_microkernel() {
+  static constexpr Microkernel kKernel =
+      microkernel::make<microkernel::PairDot<relaxed_pair_dot>>("pairs", DType::kUint8, true);
+  static const bool is_best =
+      !exact_left_dtype(relaxed_dot) && is_exact_on_small_pairs(relaxed_pair_dot);
+  return is_best ? &kKernel : nullptr;
+}
+
 const Microkernel& float_microkernel() {
   static const Microkernel kernel =
       multiply_add_works() ? microkernel::make<microkernel::FloatDot<relaxed_multiply_add>>(
@@ -49,6 +61,7 @@ const Microkernel& float_microkernel() {
 #else
 
 const Microkernel& integer_microkernel() { return widening_microkernel(); }
+const Microkernel* pair_microkernel() { return nullptr; }
 const Microkernel& float_microkernel() { return plain_float_microkernel(); }
 
 #endif

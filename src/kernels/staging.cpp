@@ -1,12 +1,13 @@
 #include "kernels/staging.h"
 
+#include "base/parallel.h"
 #include "kernels/codes.h"
 #include "kernels/digits.h"
 
 namespace quant8 {
 namespace {
 
-constexpr size_t kBandBytes = 96 * 1024;
+constexpr size_t kBandBytes = 192 * 1024;
 
 // The compiler vectorizes this for each pair of types.
 template <class From, class To>
@@ -27,28 +28,31 @@ Staging::Staging(const LeftOperand& left, DType dtype, size_t digit, Scratch::Fr
                  size_t most_output_rows)
     : left_(left), dtype_(dtype), digit_(digit) {
   const Window& window = left.window;
-  const bool in_place = dtype == left.dtype && dtype != DType::kInt16 &&
+  const bool in_place = dtype == left.dtype && (dtype != DType::kInt16 || digit == kWholeCode) &&
                         window.channels == window.pixel_stride && !window.y.reads_padding() &&
                         !window.x.reads_padding();
   width_ = in_place ? window.x.input : window.x.span(window.x.output);
   pixel_bytes_ = window.channels * size_of(dtype);
   row_bytes_ = width_ * pixel_bytes_;
   if (!in_place) {
-    band_ =
-        frame.take<std::byte>(uint64_t{window.y.span(most_output_rows)} * width_ * pixel_bytes_);
+    // A microkernel reads a little past a band, where no other thread may be writing.
+    const uint64_t bytes =
+        uint64_t{window.y.span(most_output_rows)} * width_ * pixel_bytes_ + kReadSlack;
+    bands_ = frame.take<std::byte>(thread_count() * bytes);
+    band_bytes_ = static_cast<size_t>(bytes);
   }
 }
 
 size_t Staging::band_height(const Window& window, size_t bytes_per_element) {
   const uint64_t bytes_per_row = uint64_t{window.x.span(window.x.output)} * window.y.stride *
                                  window.channels * bytes_per_element;
-  // A multiple of 4 leaves no partial tile at the end of a band.
   const auto height = static_cast<size_t>(kBandBytes / std::max<uint64_t>(bytes_per_row, 1));
-  return std::min(round_up(height + 1, 4), window.y.output);
+  return std::min(std::max<size_t>(height, 4), window.y.output);
 }
 
 int32_t Staging::zero_point(size_t row) const {
   if (dtype_ == DType::kFloat32) return 0;
+  if (digit_ == kWholeCode) return left_.affine.zero_point(row) - lowest_code(left_.dtype) - 32768;
   const int32_t digit = digit_of(left_.affine.zero_point(row), lowest_code(left_.dtype), digit_);
   return dtype_ == DType::kInt8 ? digit - 128 : digit;
 }
@@ -62,7 +66,11 @@ void Staging::convert_run(const std::byte* source, std::byte* target, size_t cou
   simd::visit_real_dtype(left_.dtype, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       const auto* codes = reinterpret_cast<const T*>(source);
-      if (dtype_ == DType::kInt16) {
+      if (sizeof(T) == 2 && digit_ == kWholeCode) {
+        std::transform(codes, codes + count, reinterpret_cast<int16_t*>(target), [](T code) {
+          return static_cast<int16_t>(code - std::numeric_limits<T>::min() - 32768);
+        });
+      } else if (dtype_ == DType::kInt16) {
         extract_digit(codes, reinterpret_cast<int16_t*>(target), count, digit_);
       } else if (dtype_ == DType::kInt8) {
         extract_digit(codes, reinterpret_cast<int8_t*>(target), count, digit_);
@@ -82,17 +90,18 @@ void Staging::pad(std::byte* target, size_t pixels) const {
   }
 }
 
-const std::byte* Staging::stage(size_t first, size_t output_rows) {
+const std::byte* Staging::stage(size_t first, size_t output_rows, size_t thread) const {
   const auto& [y, x, channels, pixel_stride] = left_.window;
   const auto* image = static_cast<const std::byte*>(left_.data);
   const size_t source_pixel_bytes = pixel_stride * size_of(left_.dtype);
   const size_t top = first * y.stride;
-  if (band_ == nullptr) return image + top * row_bytes_;
+  if (bands_ == nullptr) return image + top * row_bytes_;
+  std::byte* band = bands_ + thread * band_bytes_;
 
   const size_t before = std::min(x.pad_before, width_);
   const size_t inside = std::min(x.input, width_ - before);
   for (size_t i = 0; i < y.span(output_rows); ++i) {
-    std::byte* target = band_ + i * row_bytes_;
+    std::byte* target = band + i * row_bytes_;
     const size_t row = top + i - y.pad_before;  // wraps above the image
     if (row >= y.input) {
       pad(target, width_);
@@ -111,7 +120,7 @@ const std::byte* Staging::stage(size_t first, size_t output_rows) {
     }
     pad(target + inside * pixel_bytes_, width_ - before - inside);
   }
-  return band_;
+  return band;
 }
 
 }  // namespace quant8

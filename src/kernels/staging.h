@@ -9,7 +9,7 @@ namespace quant8 {
 // read in place.
 //
 // As float32, elements are (code - zero point). Otherwise they are one digit of each code
-// (see digits.h), less 128 as int8.
+// (see digits.h), less 128 as int8, or the whole code.
 class Staging {
  public:
   Staging(const LeftOperand& left, DType dtype, size_t digit, Scratch::Frame& frame,
@@ -19,7 +19,7 @@ class Staging {
   static size_t band_height(const Window& window, size_t bytes_per_element);
 
   // Returns the top left corner of the first window of output row `first`.
-  const std::byte* stage(size_t first, size_t output_rows);
+  const std::byte* stage(size_t first, size_t output_rows, size_t thread) const;
 
   size_t pixel_bytes() const { return pixel_bytes_; }
   size_t row_bytes() const { return row_bytes_; }
@@ -42,7 +42,8 @@ class Staging {
   size_t width_;
   size_t pixel_bytes_;
   size_t row_bytes_;
-  std::byte* band_ = nullptr;  // null when reading in place
+  size_t band_bytes_ = 0;
+  std::byte* bands_ = nullptr;  // one for each thread, or null when reading in place
 };
 
 }  // namespace quant8

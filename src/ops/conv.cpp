@@ -102,7 +102,7 @@ class Convolution : public Op {
       right.affine = {columns_of(affine.scales, first, right.columns),
                       columns_of(affine.zero_points, first, right.columns)};
       if (keeps_sums) {
-        pack(right, integer_microkernel(), packed_[group]);
+        pack_codes(node.input(0)->dtype, right, packed_[group]);
       } else {
         pack_for(node.input(0)->dtype, right, packed_[group]);
       }

@@ -72,7 +72,7 @@ void MatrixProduct::pack_matrix(const Factor& b, const Shape& batch, size_t inde
       RightOperand::of_matrix(data, b.tensor->dtype, depth, columns, b.is_transposed);
   right.affine = affine_for_matrix(b, batch, index);
   if (overflow_ != Overflow::kUseFloats) {
-    pack(right, integer_microkernel(), packed_);
+    pack_codes(left_dtype_, right, packed_);
   } else {
     pack_for(left_dtype_, right, packed_);
   }

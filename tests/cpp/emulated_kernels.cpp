@@ -2,6 +2,14 @@
 
 namespace quant8::test {
 
+std::vector<const Microkernel*> pair_microkernels() {
+  static constexpr Microkernel kEmulated =
+      microkernel::make<microkernel::PairDot<emulated_pair_dot<uint8_t>>>("emulated x86",
+                                                                          DType::kUint8, true);
+  if (pair_microkernel() == nullptr) return {&kEmulated};
+  return {&kEmulated, pair_microkernel()};
+}
+
 std::vector<const Microkernel*> integer_microkernels() {
   using microkernel::ByteDot, microkernel::make;
   static constexpr Microkernel kUnsigned =

@@ -39,16 +39,16 @@ struct Problem {
 
   Tensor run(const Microkernel& kernel, GemmOutput output) const {
     PackedMatrix packed;
-    pack({.data = filters.data,
-          .dtype = filters.dtype,
-          .columns = columns,
-          .column_stride = window.channels * window.taps(),
-          .channels = window.channels,
-          .channel_stride = window.taps(),
-          .taps = window.taps(),
-          .segment_taps = taps_per_segment(window.x),
-          .affine = Affine::of(right)},
-         kernel, packed);
+    REQUIRE(pack({.data = filters.data,
+                  .dtype = filters.dtype,
+                  .columns = columns,
+                  .column_stride = window.channels * window.taps(),
+                  .channels = window.channels,
+                  .channel_stride = window.taps(),
+                  .taps = window.taps(),
+                  .segment_taps = taps_per_segment(window.x),
+                  .affine = Affine::of(right)},
+                 kernel, packed));
     const Tensor result = Tensor::allocate(output.dtype, {static_cast<int64_t>(rows() * columns)});
     output.data = result.data;
     output.row_stride = columns;
@@ -60,10 +60,11 @@ struct Problem {
     return result;
   }
 
-  void check_accumulators() const {
+  void check_accumulators(
+      const std::vector<const Microkernel*>& kernels = integer_microkernels()) const {
     std::vector<double> expected(rows() * columns);
     for (size_t i = 0; i < expected.size(); ++i) expected[i] = sum(i / columns, i % columns);
-    for (const Microkernel* kernel : integer_microkernels()) {
+    for (const Microkernel* kernel : kernels) {
       CAPTURE(name_of(*kernel), rows(), window.channels, columns, name_of(left.dtype),
               name_of(right.dtype));
       REQUIRE(numbers(run(*kernel, {.dtype = DType::kInt32})) == expected);
@@ -163,7 +164,7 @@ void check_finish(Random& random, const Problem& problem, const Microkernel& ker
 
 TEST_CASE("accumulators are exact below, at and above each tile size") {
   Random random(1);
-  for (const size_t rows : {1, 3, 4, 5, 8, 9}) {
+  for (const size_t rows : {1, 3, 4, 5, 6, 7, 8, 23, 24, 25, 26, 35}) {
     for (const size_t depth : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33}) {
       for (const size_t columns : {1, 7, 8, 9, 15, 16, 17}) {
         for (const DType left : {DType::kUint8, DType::kInt8}) {
@@ -205,6 +206,37 @@ TEST_CASE("pairs of products don't saturate at 16 bits") {
                            {DType::kInt8}};
   for (const Microkernel* kernel : integer_microkernels())
     CHECK(problem.run(*kernel, {.dtype = DType::kInt32}).number(0) == -3132);
+}
+
+TEST_CASE("the pair microkernel is exact on weights that packing accepts") {
+  Random random(6);
+  for (int i = 0; i < 200; ++i) {
+    const Problem problem = random_problem(random, random_window(random), 1 + random.index(18),
+                                           random_byte_dtype(random), DType::kInt8);
+    for (int8_t& weight : problem.filters.values<int8_t>())
+      weight = std::clamp<int8_t>(weight, -64, 64);
+    problem.check_accumulators(pair_microkernels());
+  }
+}
+
+TEST_CASE("packing accepts just the pairs of weights that can't saturate") {
+  const Microkernel& kernel = *pair_microkernels()[0];
+  PackedMatrix packed;
+  std::array<int8_t, 9 * 6> weights{};
+  size_t wrong = 0;
+  for (int first = -128; first < 128; ++first) {
+    for (int second = -128; second < 128; ++second) {
+      weights[weights.size() - 2] = static_cast<int8_t>(first);
+      weights.back() = static_cast<int8_t>(second);
+      const bool fits = 255 * (std::max(first, 0) + std::max(second, 0)) <= 32767 &&
+                        255 * (std::min(first, 0) + std::min(second, 0)) >= -32768;
+      wrong += pack(RightOperand::of_matrix(weights.data(), DType::kInt8, 6, 9, true), kernel,
+                    packed) != fits
+                   ? 1
+                   : 0;
+    }
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("the finish stage scales, adds biases, clamps and rounds, for 8 and 16 bits") {

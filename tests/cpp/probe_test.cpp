@@ -15,4 +15,9 @@ TEST_CASE("the probe refuses a dot product that saturates pairs") {
   CHECK_FALSE(exact_left_dtype(emulated_dot<int8_t, true>));
 }
 
+TEST_CASE("the probe takes pairs only from an unsigned dot product") {
+  CHECK(is_exact_on_small_pairs(emulated_pair_dot<uint8_t>));
+  CHECK_FALSE(is_exact_on_small_pairs(emulated_pair_dot<int8_t>));
+}
+
 }  // namespace quant8::test

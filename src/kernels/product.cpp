@@ -1,0 +1,201 @@
+#include "kernels/product.h"
+
+#include <numeric>
+#include <utility>
+
+#include "base/parallel.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// A block of weights this large stays in the L2 cache while a band of rows passes over it.
+constexpr size_t kBlockBytes = 48 * 1024;
+
+// With this many rows, widening a block once costs less than widening it for each tile.
+constexpr size_t kRowsWorthWidening = 24;
+
+// The terms of four columns. Those past the last column are never used.
+template <class Vector, class T>
+Vector four_of(const Broadcast<T>& terms, size_t first) {
+  if (first + 4 <= terms.values.size()) return load<Vector>(&terms.values[first]);
+  const auto at = [&](size_t i) {
+    return terms.at(std::min(first + i, terms.values.size() - 1), 0);
+  };
+  return as<Vector>(std::array{at(0), at(1), at(2), at(3)});
+}
+
+void widen(const int8_t* source, size_t count, int16_t* target) {
+#pragma GCC unroll 2
+  for (size_t i = 0; i < count; i += 2 * kGroup) {
+    store(target + i, load_widen(source + i));
+    store(target + i + kGroup, load_widen(source + i + kGroup));
+  }
+}
+
+}  // namespace
+
+Product::Product(const LeftOperand& left, size_t digit, const PackedMatrix& right,
+                 const PackedMatrix::Plane& plane, const GemmOutput& output, Scratch::Frame& frame,
+                 size_t band_height)
+    : left_(left),
+      right_(right),
+      plane_(plane),
+      output_(output),
+      kernel_(*right.kernel),
+      staging_(left, kernel_.left_dtype, digit, frame, band_height),
+      has_row_scales_(left.affine.scales.varies() || output.affine.scales.varies()),
+      band_rows_(band_height * left.window.x.output),
+      panel_bytes_(right.panel_size() * (is_integer(kernel_) ? 1 : sizeof(float))),
+      block_panels_(std::min(kBlockBytes / std::max<size_t>(panel_bytes_, 1) + 1,
+                             panel_count(right.columns))) {
+  const uint64_t threads = thread_count();
+  rows_ = frame.take<const std::byte*>(threads * band_rows_);
+  if (has_row_scales_ || plane.has_zero_points || left.affine.zero_points.varies() ||
+      output.affine.zero_points.varies() || !output.row_bias.values.empty()) {
+    row_terms_ = frame.take<RowTerms>(threads * band_rows_);
+  }
+  if (kernel_.widened_tiles != nullptr && band_rows_ >= kRowsWorthWidening &&
+      right.columns >= kPanelColumns) {
+    widened_ = frame.take<int16_t>(threads * block_panels_ * panel_bytes_);
+  }
+  prepare_context(frame);
+  prepare_columns(frame);
+}
+
+void Product::prepare_context(Scratch::Frame& frame) {
+  const Window& window = left_.window;
+  const size_t per_row = window.x.taps / taps_per_segment(window.x);
+  auto* offsets = frame.take<size_t>(right_.segments);
+  for (size_t i = 0; i < right_.segments; ++i)
+    offsets[i] = staging_.tap_offset(i / per_row, i % per_row);
+  const Clamp sums = within_dtype(output_.clamp, DType::kInt32);
+  context_ = {
+      .saturator = saturator_for_row(output_, 0),
+      .lowest_sum = splat(static_cast<int32_t>(sums.lowest)),
+      .highest_sum = splat(static_cast<int32_t>(sums.highest)),
+      .ones = simd::I16x8{} + 1,
+      .segment_offsets = offsets,
+      .segments = right_.segments,
+      .segment_bytes =
+          round_up(right_.segment_length, kernel_.depth_step) * size_of(kernel_.left_dtype),
+      .output_dtype = output_.dtype,
+      .has_real_bias = !output_.real_bias.values.empty(),
+  };
+}
+
+// Whatever all rows share is folded into the column terms.
+void Product::prepare_columns(Scratch::Frame& frame) {
+  const size_t panels = panel_count(right_.columns);
+  column_terms_ = frame.take<ColumnTerms>(panels);
+  const double left_scale = has_row_scales_ ? 1 : left_.affine.scale(0);
+  const double output_scale = has_row_scales_ ? 1 : output_.affine.scale(0);
+  const double factor = left_scale * output_.alpha / output_scale;
+  const auto left_zero_point = static_cast<uint32_t>(staging_.zero_point(0));
+  const auto times = [](F32x4 x, double y) {
+    using F64x4 = double __attribute__((vector_size(32)));
+    return __builtin_convertvector(__builtin_convertvector(x, F64x4) * y, F32x4);
+  };
+  for (size_t i = 0; i < 2 * panels; ++i) {
+    ColumnTerms& terms = column_terms_[i / 2];
+    const size_t half = i % 2;
+    terms.first_column = first_column_of(i / 2, right_.columns);
+    const size_t first = terms.first_column + 4 * half;
+    const auto bias = four_of<I32x4>(output_.bias, first);
+    terms.sum[half] = four_of<U32x4, uint32_t>({plane_.column_sums}, first);
+    terms.zero_point[half] = four_of<U32x4, int32_t>({plane_.zero_points}, first);
+    terms.start[half] = is_integer(kernel_) ? as<U32x4>(bias) - left_zero_point * terms.sum[half]
+                                            : as<U32x4>(to_float(bias));
+    terms.scale[half] = times(four_of<F32x4, float>({right_.scales}, first), factor);
+    terms.bias[half] = four_of<F32x4>(output_.real_bias, first) / static_cast<float>(output_scale);
+  }
+}
+
+uint32_t Product::row_sum(const std::byte* row) const {
+  uint32_t sum = 0;
+  visit_real_dtype(kernel_.left_dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      for (size_t i = 0; i < context_.segments; ++i) {
+        const auto* segment = reinterpret_cast<const T*>(row + context_.segment_offsets[i]);
+        sum = std::accumulate(segment, segment + right_.segment_length, sum);
+      }
+    }
+  });
+  return sum;
+}
+
+RowTerms Product::row_terms(size_t index, const std::byte* row) const {
+  const float output_scale = output_.affine.scale(index);
+  return {
+      .saturator = output_.affine.zero_points.varies() ? saturator_for_row(output_, index)
+                                                       : context_.saturator,
+      .sum = plane_.has_zero_points ? row_sum(row) : 0,
+      .zero_point = static_cast<uint32_t>(staging_.zero_point(index) - staging_.zero_point(0)),
+      .bias = static_cast<uint32_t>(output_.row_bias.at(index, 0)),
+      .scale = has_row_scales_ ? left_.affine.scale(index) / output_scale : 1,
+      .bias_scale = has_row_scales_ ? 1 / output_scale : 1,
+  };
+}
+
+void Product::multiply(const Part& part, std::byte* target, size_t thread) const {
+  const Window& window = left_.window;
+  const std::byte** rows = rows_ + thread * band_rows_;
+  const std::byte* band = staging_.stage(part.first_row, part.height, thread);
+  const size_t width = window.x.output;
+  const size_t step = window.x.stride * staging_.pixel_bytes();
+  for (size_t y = 0; y < part.height; ++y) {
+    const std::byte* corner = band + y * window.y.stride * staging_.row_bytes();
+    for (size_t x = 0; x < width; ++x) rows[y * width + x] = corner + x * step;
+  }
+  Tiles tiles = {.rows = rows,
+                 .row_count = part.height * width,
+                 .output = target,
+                 .output_stride = output_.row_stride * size_of(output_.dtype)};
+  if (row_terms_ != nullptr) {
+    RowTerms* terms = row_terms_ + thread * band_rows_;
+    for (size_t i = 0; i < tiles.row_count; ++i)
+      terms[i] = row_terms(part.first_row * width + i, rows[i]);
+    tiles.row_terms = terms;
+  }
+  for (size_t panel = part.first_panel; panel < part.last_panel; panel += block_panels_) {
+    tiles.panels = plane_.panels.data() + panel * panel_bytes_;
+    tiles.column_terms = column_terms_ + panel;
+    tiles.panel_count = std::min(block_panels_, part.last_panel - panel);
+    if (right_.columns < kPanelColumns) {
+      multiply_narrow(tiles, thread);
+    } else {
+      multiply_block(tiles, thread);
+    }
+  }
+}
+
+void Product::multiply_block(Tiles tiles, size_t thread) const {
+  // A last tile that overlaps the one before costs less than two single rows do.
+  const size_t count = tiles.row_count;
+  const size_t singles = count < kTileRows ? count : count % kTileRows == 1 ? 1 : 0;
+  if (singles > 0) kernel_.single_rows(context_, tiles.some_rows(count - singles, singles));
+  tiles.row_count -= singles;
+  if (widened_ == nullptr || count < kRowsWorthWidening) return kernel_.full_tiles(context_, tiles);
+  int16_t* widened = widened_ + thread * block_panels_ * panel_bytes_;
+  widen(reinterpret_cast<const int8_t*>(tiles.panels), tiles.panel_count * panel_bytes_, widened);
+  tiles.panels = reinterpret_cast<const std::byte*>(widened);
+  kernel_.widened_tiles(context_, tiles);
+}
+
+// The microkernel writes whole panels, so an output with fewer columns goes through a buffer.
+void Product::multiply_narrow(const Tiles& tiles, size_t thread) const {
+  constexpr size_t kRows = 32;
+  float buffer[kRows][kPanelColumns];
+  const size_t row_bytes = right_.columns * size_of(output_.dtype);
+  for (size_t first = 0; first < tiles.row_count; first += kRows) {
+    Tiles some = tiles.some_rows(first, std::min(kRows, tiles.row_count - first));
+    std::byte* target = std::exchange(some.output, reinterpret_cast<std::byte*>(buffer));
+    some.output_stride = sizeof(buffer[0]);
+    multiply_block(some, thread);
+    for (size_t i = 0; i < some.row_count; ++i)
+      std::memcpy(target + i * tiles.output_stride, buffer[i], row_bytes);
+  }
+}
+
+}  // namespace quant8
