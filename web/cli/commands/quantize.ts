@@ -20,6 +20,7 @@ import { note, print, printJson, printTable, showProgress } from '../terminal.js
 
 // The flags that are options of the library as they stand.
 const passedOn = [
+  'percentile',
   'method',
   'scheme',
   'strict',
@@ -48,6 +49,9 @@ const methodOption = () =>
     'entropy',
   ]);
 
+const percentileOption = () =>
+  new Option('--percentile <percent>', 'of the values that --method percentile keeps').argParser(numberArgument);
+
 function ioArgument(text: string, earlier: QuantizeOptions['io']): QuantizeOptions['io'] {
   const [, name, io] = /^(?:(.*)=)?(float|quantized)$/s.exec(text) ?? refuseArgument('float, quantized or name=either');
   if (earlier && (name === undefined || typeof earlier === 'string'))
@@ -71,6 +75,7 @@ function addQuantizerFlags(command: Command): Command {
       ioArgument,
     )
     .addOption(methodOption())
+    .addOption(percentileOption())
     .addOption(
       choice('--activations <mode>', '(default: static with samples or ranges, else dynamic)', [
         'static',
@@ -113,12 +118,14 @@ export function addCalibrate(program: Command): void {
   ]);
   addSampleFlags(command.argument('<model>', 'the float model'), true)
     .addOption(methodOption())
+    .addOption(percentileOption())
     .requiredOption('-o, --output <file>', 'the JSON file to write')
     .action(async (location: string, flags: Flags) => {
       const model = await loadModel(location);
       const samples = await openSamples(model, flags);
       const write = prepareOutput(flags.output);
-      const calibration = await calibrate(model, samples, { method: flags.method, onProgress: showProgress });
+      const { method, percentile } = flags;
+      const calibration = await calibrate(model, samples, { method, percentile, onProgress: showProgress });
       write(`${JSON.stringify(calibration)}\n`);
       if (flags.json) return printJson(calibration);
       const tensors = count(Object.keys(calibration.ranges).length, 'tensor');
