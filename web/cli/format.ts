@@ -22,3 +22,10 @@ export function formatQType({ dtype, scale, zeroPoint, axis }: QType): string {
   if (Array.isArray(scale)) return `${dtype}, ${scale.length} scales on axis ${axis}`;
   return `${dtype}, scale ${formatNumber(scale)}, zero point ${zeroPoint}`;
 }
+
+/** Each item with how often it occurs, the commonest first. */
+export function tally(items: string[]): [string, number][] {
+  const counts = new Map<string, number>();
+  for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
+  return [...counts].sort((a, b) => b[1] - a[1]);
+}

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { type Inspection, inspect, type ValueMetadata } from '../../api.js';
 import { loadModel } from '../files.js';
 import { defineCommand } from '../flags.js';
-import { count, formatBytes, formatQType, formatShape } from '../format.js';
+import { count, formatBytes, formatQType, formatShape, tally } from '../format.js';
 import { print, printJson, printTable } from '../terminal.js';
 
 function printTerminals(kind: string, terminals: ValueMetadata[]): void {
@@ -18,12 +18,7 @@ function printInspection(
 ): void {
   printTerminals('input', inputs);
   printTerminals('output', outputs);
-  const uses = new Map<string, number>();
-  for (const { operator } of nodes) uses.set(operator, (uses.get(operator) ?? 0) + 1);
-  printTable(
-    ['operator', '>nodes'],
-    [...uses].sort((a, b) => b[1] - a[1]),
-  );
+  printTable(['operator', '>nodes'], tally(nodes.map(({ operator }) => operator)));
   printTable(
     ['>region', 'kind', '>nodes', 'first node', 'reason'],
     regions.map((region, i) => [i, region.kind, region.nodes.length, region.nodes[0] ?? '', region.reason ?? '']),

@@ -14,7 +14,7 @@ import { numberArgument, refuseArgument } from '../arguments.js';
 import { loadModel, prepareOutput, readJson } from '../files.js';
 import { addSampleFlags, choice, defineCommand, repeated } from '../flags.js';
 import { readForces } from '../forces.js';
-import { count, formatBytes, formatQType } from '../format.js';
+import { count, formatBytes, formatQType, tally } from '../format.js';
 import { openSamples, type SampleFlags } from '../samples/index.js';
 import { note, print, printJson, printTable, showProgress } from '../terminal.js';
 
@@ -100,14 +100,10 @@ async function optionsOf(model: Uint8Array, flags: Flags): Promise<QuantizeOptio
   };
 }
 
-function printDecisions({ conversions, choices, warnings }: Resolution): void {
+function printDecisions({ conversions, warnings }: Resolution): void {
   printTable(
     ['converted', 'from', 'to', 'reason'],
     conversions.map(({ tensor, from, to, reason }) => [tensor, formatQType(from), formatQType(to), reason]),
-  );
-  printTable(
-    ['chosen for accuracy', 'qtype', 'reason'],
-    choices.map(({ tensor, qtype, reason }) => [tensor, formatQType(qtype), reason]),
   );
   for (const { code, message } of warnings) note(`warning (${code}): ${message}`);
 }
@@ -146,6 +142,10 @@ export function addResolve(program: Command): void {
       ['tensor', 'qtype'],
       Object.entries(resolution.qtypes).map(([name, qtype]) => [name, formatQType(qtype)]),
     );
+    printTable(
+      ['chosen for accuracy', 'qtype', 'reason'],
+      resolution.choices.map(({ tensor, qtype, reason }) => [tensor, formatQType(qtype), reason]),
+    );
     printDecisions(resolution);
     print(`${count(resolution.conversions.length, 'conversion')}, ${count(resolution.warnings.length, 'warning')}`);
   });
@@ -171,6 +171,7 @@ export function addQuantize(program: Command): void {
       const { model, ...resolution } = await quantize(float, options);
       write(model);
       if (flags.json) return printJson(resolution);
+      printTable(['dtype', '>tensors'], tally(Object.values(resolution.qtypes).map(({ dtype }) => dtype)));
       printDecisions(resolution);
       print(`Wrote ${flags.output}: ${formatBytes(model.length)}, from ${formatBytes(float.length)}`);
     });
