@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
+import { crc32 } from 'node:zlib';
 import jpeg from 'jpeg-js';
 import { PNG } from 'pngjs';
 import { onnxPython } from '../../scripts/toolchain.ts';
@@ -39,6 +40,12 @@ const fed = async (line) =>
 function png(rgba, options = {}) {
   const data = options.bitDepth === 16 ? Uint16Array.from(rgba, (x) => x * 257) : Uint8Array.from(rgba);
   return PNG.sync.write({ width: rgba.length / 4, height: 1, data: Buffer.from(data.buffer) }, options);
+}
+
+function withTransparentGray(file, level) {
+  const chunk = Buffer.from([0, 0, 0, 2, ...Buffer.from('tRNS'), 0, level, 0, 0, 0, 0]);
+  chunk.writeUInt32BE(crc32(chunk.subarray(4, 10)), 10);
+  return Buffer.concat([file.subarray(0, 33), chunk, file.subarray(33)]);
 }
 
 /** A JPEG of 16 x 32 pixels, with these four gray levels in its quarters, and an Exif orientation. */
@@ -97,6 +104,7 @@ describe('sample files', { concurrency: 2 }, () => {
       'photos/2.png': png(rgba.with(3, 9), { colorType: 4 }),
       'photos/3.png': png(rgba.with(7, 0)),
       'photos/4.png': png(rgba, { bitDepth: 16 }),
+      'photos/5.png': withTransparentGray(png(rgba, { colorType: 0 }), 200),
       'photos/10 really a png.jpg': Buffer.concat([png(rgba, { colorType: 2 }), Buffer.from('trailer')]),
       'photos/cats/é.png': png(rgba),
       'photos/.DS_Store': 'x',
@@ -108,11 +116,11 @@ describe('sample files', { concurrency: 2 }, () => {
     const runs = JSON.parse(stdout);
     assert.deepEqual(
       runs.map(({ file }) => file.slice(7, 9)),
-      ['1.', '2.', '3.', '4.', '10', 'ca'],
+      ['1.', '2.', '3.', '4.', '5.', '10', 'ca'],
     );
     for (const { outputs } of runs) assert.deepEqual(outputs.x_out.data, [10, 200, 10, 200, 10, 200]);
     assert.match(stderr, /Skipped 1 file .* 'labels\.csv'/);
-    assert.match(stderr, /1x2, NCHW, RGB, mean 0, std 1/);
+    assert.match(stderr, /1 x 2, NCHW, RGB, mean 0, std 1/);
   });
 
   test("flags and the input's shape say how images are read", async () => {

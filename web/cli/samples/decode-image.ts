@@ -48,7 +48,15 @@ function decodePng(file: Buffer): Pixels {
   // Some editors leave bytes after the last chunk, which the decoder would refuse.
   const end = file.lastIndexOf('IEND\xae\x42\x60\x82', undefined, 'latin1');
   if (end < 0) throw new Error('it is cut short');
-  return PNG.sync.read(file.subarray(0, end + 8));
+  const image = PNG.sync.read(file.subarray(0, end + 8));
+  // The decoder blackens a colour that is marked as transparent, but alpha is to be ignored.
+  const key = (image as { transColor?: number[] }).transColor?.map((level) =>
+    Math.round((level * 255) / (2 ** image.depth - 1)),
+  );
+  for (let at = 0; key && at < image.data.length; at += 4) {
+    if (image.data[at + 3] === 0) image.data.fill(Uint8Array.from(key), at, at + 3);
+  }
+  return image;
 }
 
 /** Goes by the contents, since downloads often have the other format's extension. */

@@ -24,7 +24,7 @@ export function imageFitter(input: ValueMetadata, flags: ImageFlags): (image: Pi
     input.shape.at(axis),
   );
   const { order = channels === 1 ? 'gray' : 'RGB', size = [height, width] } = flags;
-  const sides = size.map((side) => (isFixed(side) ? side : 'any')).join('x');
+  const sides = size.map((side) => (isFixed(side) ? side : 'own')).join(' x ');
   note(`Images for ${quote(input.name)}: ${sides}, ${layout}, ${order}, mean ${mean}, std ${std}`);
   if ([std].flat().every((deviation) => (deviation as number) < 1)) {
     note('warning: pixels run from 0 to 255. If --mean and --std are meant for 0 to 1, multiply them by 255.');
