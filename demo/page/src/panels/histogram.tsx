@@ -1,0 +1,104 @@
+import { scaleLinear } from 'd3-scale';
+import type { QType, Range, TensorStatistics } from 'quant8';
+import { brief } from '../format.ts';
+import { Chart } from '../parts/chart.tsx';
+
+const codeRanges: Record<string, Range> = {
+  uint8: [0, 255],
+  int8: [-128, 127],
+  uint16: [0, 65535],
+  int16: [-32768, 32767],
+};
+
+const [height, top, floor] = [124, 18, 104];
+
+/** The real numbers that a qtype with one scale can hold. */
+function rangeOf(qtype?: QType): Range | undefined {
+  const { scale, zeroPoint = 0 } = qtype ?? {};
+  const codes = qtype && codeRanges[qtype.dtype];
+  if (!codes || typeof scale !== 'number' || typeof zeroPoint !== 'number') return undefined;
+  return [(codes[0] - zeroPoint) * scale, (codes[1] - zeroPoint) * scale];
+}
+
+const formatRange = ([min, max]: Range) => `${brief(min)} to ${brief(max)}`;
+
+export function Histogram({ statistics, qtype }: { statistics: TensorStatistics; qtype?: QType }) {
+  const { minmax, histogram } = statistics;
+  const [min, max] = minmax;
+  const range = rangeOf(qtype);
+  const [low, high] = range ?? minmax;
+  const span = max - min || 1;
+  // A far wider range runs off the edge, instead of squeezing the values out of sight.
+  const domain = [Math.min(min, Math.max(low, min - 3 * span)), Math.max(min + span, Math.min(high, max + 3 * span))];
+  const binWidth = span / histogram.length;
+  const tallest = Math.log1p(Math.max(...histogram, 1));
+  const label = `Histogram of values from ${formatRange(minmax)}${range ? `. The qtype holds ${formatRange(range)}` : ''}`;
+  return (
+    <figure class="histogram" data-tone={qtype?.dtype}>
+      <Chart label={label} height={height}>
+        {(width) => {
+          const x = scaleLinear(domain, [8, width - 8]).clamp(true);
+          return (
+            <>
+              {range && (
+                <>
+                  <rect class="band" x={x(low)} width={x(high) - x(low)} y={0} height={floor} />
+                  <path class="band-edge" d={`M${x(low)},0V${floor}M${x(high)},0V${floor}`} />
+                </>
+              )}
+              {histogram.map((amount, i) => {
+                const [start, middle] = [min + i * binWidth, max > min ? min + (i + 0.5) * binWidth : min];
+                const size = ((floor - top) * Math.log1p(amount)) / tallest;
+                return (
+                  <rect
+                    key={i}
+                    class={middle < low || middle > high ? 'bar clipped' : 'bar'}
+                    x={x(start)}
+                    width={Math.max(x(start + binWidth) - x(start) - 0.6, 0.6)}
+                    y={floor - size}
+                    height={size}
+                  />
+                );
+              })}
+              <path class="axis" d={`M0,${floor}H${width}`} />
+              {x.ticks(5).map((tick) => (
+                <text key={tick} x={x(tick)} y={height - 4} text-anchor="middle">
+                  {brief(tick)}
+                </text>
+              ))}
+            </>
+          );
+        }}
+      </Chart>
+      <figcaption class="legend">
+        <span>
+          <i class="swatch solid" /> values {formatRange(minmax)}, log counts
+        </span>
+        {range && (
+          <span>
+            <i class="swatch" /> qtype {formatRange(range)}
+          </span>
+        )}
+      </figcaption>
+    </figure>
+  );
+}
+
+/** Weights aren't calibrated, but their scales show how their channels differ. */
+export function ChannelScales({ scales, dtype }: { scales: number[]; dtype: string }) {
+  const range: Range = [scales.reduce((a, b) => Math.min(a, b)), scales.reduce((a, b) => Math.max(a, b))];
+  const caption = `The scale of each channel, from ${formatRange(range)}`;
+  return (
+    <figure class="histogram" data-tone={dtype}>
+      <Chart label={caption} height={floor}>
+        {(width) => {
+          const steps = scales.map(
+            (scale, i) => `V${floor * (1 - scale / range[1])}H${((i + 1) * width) / scales.length}`,
+          );
+          return <path class="bar" d={`M0,${floor}${steps.join('')}V${floor}Z`} />;
+        }}
+      </Chart>
+      <figcaption class="legend">{caption}</figcaption>
+    </figure>
+  );
+}

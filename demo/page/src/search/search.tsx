@@ -1,0 +1,114 @@
+import { signal } from '@preact/signals';
+import { brief, count } from '../format.ts';
+import { Meter } from '../parts/meter.tsx';
+import { Panel } from '../parts/panel.tsx';
+import { type Step, Task } from '../task.ts';
+import { type Embed, loadEmbedder, repository } from './embedder.ts';
+import startingPassages from './passages.txt?raw';
+
+export const searching = new Task();
+
+const suggestions = ['My bicycle has a flat', 'Could there be alien life?', 'How do I bake bread?'];
+const mostShown = 12;
+
+const embedder = signal<Embed>();
+const query = signal(suggestions[0] as string);
+const passages = signal(startingPassages.trim());
+const ranking = signal<{ hits: { text: string; score: number }[]; milliseconds: number }>();
+const vectors = new Map<string, number[]>();
+
+async function rank(step: Step): Promise<void> {
+  embedder.value ??= await loadEmbedder(step);
+  const embed = embedder.value;
+  const texts = [...new Set(passages.value.split('\n').map((line) => line.trim()))].filter(Boolean);
+  await step('Reading the passages', async ({ signal, onProgress }) => {
+    for (const [done, text] of texts.entries()) {
+      if (vectors.has(text)) continue;
+      signal.throwIfAborted();
+      onProgress({ stage: 'compare', done, total: texts.length });
+      vectors.set(text, await embed(text));
+    }
+  });
+  if (query.value.trim() === '') {
+    ranking.value = undefined;
+    return;
+  }
+  const start = performance.now();
+  const wanted = await step('Searching', () => embed(query.value));
+  const milliseconds = performance.now() - start;
+  const cosine = (vector: number[]) => vector.reduce((sum, value, i) => sum + value * (wanted[i] as number), 0);
+  const hits = texts.map((text) => ({ text, score: cosine(vectors.get(text) as number[]) }));
+  ranking.value = { hits: hits.sort((a, b) => b.score - a.score), milliseconds };
+}
+
+const search = () => searching.run(rank, () => "The search can't run");
+
+function edit(field: typeof query, text: string): void {
+  field.value = text;
+  if (embedder.value) void search();
+}
+
+function Hits() {
+  if (!embedder.value) {
+    return (
+      <div class="empty">
+        <p>
+          This runs <span class="name">{repository}</span> in int8. The model comes from huggingface.co, and what you
+          type stays here.
+        </p>
+        <button type="button" class="primary" disabled={searching.activity.value !== undefined} onClick={search}>
+          Download MiniLM (23 MB)
+        </button>
+      </div>
+    );
+  }
+  if (!ranking.value) return <p class="empty">Type something to look for.</p>;
+  const { hits, milliseconds } = ranking.value;
+  return (
+    <>
+      <ol class="hits" aria-label="Results" data-tone="quantized">
+        {hits.slice(0, mostShown).map(({ text, score }) => (
+          <li key={text}>
+            <span>{text}</span> <b>{score.toFixed(2)}</b>
+            <Meter share={score} />
+          </li>
+        ))}
+      </ol>
+      <p class="hint">
+        {count(hits.length, 'passage')} by cosine similarity. The query took {brief(milliseconds)} ms.
+      </p>
+    </>
+  );
+}
+
+export function Search() {
+  return (
+    <div class="search">
+      <Panel title="Search by meaning">
+        <input
+          type="search"
+          class="query"
+          aria-label="Query"
+          value={query.value}
+          onInput={(event) => edit(query, event.currentTarget.value)}
+        />
+        <div class="row wrap">
+          {suggestions.map((text) => (
+            <button key={text} type="button" onClick={() => edit(query, text)}>
+              {text}
+            </button>
+          ))}
+        </div>
+        <Hits />
+      </Panel>
+      <Panel title="Passages">
+        <textarea
+          aria-label="Passages, one to a line"
+          value={passages.value}
+          onInput={(event) => edit(passages, event.currentTarget.value)}
+        />
+        <p class="hint">One to a line. Paste your own.</p>
+      </Panel>
+    </div>
+  );
+}

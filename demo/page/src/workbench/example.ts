@@ -1,0 +1,53 @@
+// The embedded digit classifier.
+import { type InferenceSession, Tensor } from 'quant8';
+import { readModel, requireOk } from 'quant8/source.js';
+import modelUrl from '../../../example/digits.onnx?url';
+import sheetUrl from '../../../example/digits.png?url';
+import { cutDigits, type Digit } from '../../../example/digits.ts';
+import type { StepOptions } from '../task.ts';
+import { decodeImage } from './images.ts';
+import type { SampleSet } from './samples.ts';
+import type { Options } from './state.ts';
+
+export const side = 28;
+// One digit alone takes less time than a message to the worker.
+const timedCount = 50;
+
+export interface Example {
+  /** Those that calibration doesn't see. */
+  digits: Digit[];
+  samples: SampleSet;
+}
+
+/** The two branches of the Concat are forced apart, so that there is a conversion to look at. */
+export const exampleOptions: Options = {
+  force: { 'narrow/relu': { dtype: 'int8', zeroPoint: 0 }, 'wide/relu': { dtype: 'uint8' } },
+};
+
+export async function loadExample(options: StepOptions): Promise<{ bytes: Uint8Array; example: Example }> {
+  const [bytes, sheet] = await Promise.all([readModel(modelUrl, options), fetch(sheetUrl).then(requireOk)]);
+  const { calibration, evaluation: digits } = cutDigits(await decodeImage(await sheet.blob()));
+  const pixels = new Float32Array(digits.length * side * side);
+  for (const [i, { feeds }] of digits.entries()) pixels.set(feeds.image.data, i * side * side);
+  const batch = { image: new Tensor(pixels, [digits.length, 1, side, side]) };
+
+  const accuracy = async (session: InferenceSession) => {
+    const logits = (await session.run(batch)).logits?.data as Float32Array;
+    const right = digits.filter(({ label }, i) => {
+      const row = logits.subarray(10 * i, 10 * i + 10);
+      return row.indexOf(Math.max(...row)) === label;
+    });
+    return right.length / digits.length;
+  };
+  const samples: SampleSet = {
+    calibration: calibration.map(({ feeds }) => feeds),
+    evaluation: [batch],
+    description: `${calibration.length} digits calibrate, and ${digits.length} others measure.`,
+    timed: {
+      feeds: { image: new Tensor(pixels.slice(0, timedCount * side * side), [timedCount, 1, side, side]) },
+      description: `a batch of ${timedCount} digits`,
+    },
+    accuracy,
+  };
+  return { bytes, example: { digits, samples } };
+}

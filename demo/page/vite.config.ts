@@ -1,0 +1,22 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vite';
+
+const dist = fileURLToPath(new URL('../../dist/', import.meta.url));
+
+export default defineConfig({
+  // The files work from any folder of any host.
+  base: './',
+  resolve: {
+    alias: [
+      { find: /^quant8$/, replacement: `${dist}index.js` },
+      { find: /^quant8\//, replacement: dist },
+    ],
+  },
+  worker: { format: 'es' },
+  // The page's security policy refuses inlined fonts and scripts.
+  build: { outDir: '../../build/demo', emptyOutDir: true, assetsInlineLimit: 0 },
+  preview: {
+    // With these a page can share memory between threads.
+    headers: { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' },
+  },
+});
