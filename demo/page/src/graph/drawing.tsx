@@ -29,8 +29,8 @@ function neighbour(key: string, index: number, { vertices, layout }: DrawingProp
   return targets[key];
 }
 
-function describe({ name, node }: Vertex, { tag, runsInFloat, isForced, isConverted, hasWarning }: Marks): string {
-  const notes = [runsInFloat && 'runs in float', isForced && 'forced', isConverted && 'converted'];
+function describe({ name, node }: Vertex, { tag, isInFloatRegion, isForced, isConverted, hasWarning }: Marks): string {
+  const notes = [isInFloatRegion && 'in a float region', isForced && 'forced', isConverted && 'converted'];
   return [name, node?.operator ?? 'Input', tag, ...notes, hasWarning && 'has a warning'].filter(Boolean).join(', ');
 }
 
@@ -66,7 +66,7 @@ export function Drawing(props: DrawingProps) {
           <button
             key={vertex.name}
             type="button"
-            class={mark.runsInFloat ? 'vertex in-float' : 'vertex'}
+            class={mark.isInFloatRegion ? 'vertex in-float' : 'vertex'}
             style={{
               left: `${x - width / 2}px`,
               top: `${y - height / 2}px`,

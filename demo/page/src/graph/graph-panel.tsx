@@ -57,7 +57,7 @@ function Finder({ tensors }: { tensors: string[] }) {
 function Legend({ marks }: { marks: Marks[] }) {
   const tones = [...new Set(marks.map(({ tone }) => tone))].filter(Boolean).sort();
   const symbols = [
-    ['swatch in-float', 'runs in float', marks.some((mark) => mark.runsInFloat)],
+    ['swatch in-float', 'in a float region', marks.some((mark) => mark.isInFloatRegion)],
     ['badge forced', 'forced', marks.some((mark) => mark.isForced)],
     ['badge converted', 'converted', marks.some((mark) => mark.isConverted)],
     ['badge warned', 'warning', marks.some((mark) => mark.hasWarning)],
@@ -87,7 +87,7 @@ export function GraphPanel({ model: { structure, inspection } }: { model: Model 
   const marks = marksOf(structure.vertices, shown.value, setup.value.options, colouring.value);
   const tools = (
     <>
-      <Finder tensors={inspection.tensors} />
+      <Finder key={inspection} tensors={inspection.tensors} />
       <Segments
         label="Colour by"
         value={colouring.value}

@@ -11,7 +11,7 @@ export interface Marks {
   tone: string;
   /** The same in words. */
   tag: string;
-  runsInFloat: boolean;
+  isInFloatRegion: boolean;
   isForced: boolean;
   isConverted: boolean;
   hasWarning: boolean;
@@ -37,7 +37,7 @@ export function marksOf(vertices: Vertex[], results: Results, { force }: Options
     return {
       tone: colouring === 'qtype' ? dtype : (region?.kind ?? ''),
       tag: colouring === 'qtype' ? dtype : region ? `region ${region.number}` : '',
-      runsInFloat: region?.kind === 'float',
+      isInFloatRegion: region?.kind === 'float',
       isForced: Object.hasOwn(force, name),
       isConverted: converted.has(name),
       hasWarning: warned.has(name),

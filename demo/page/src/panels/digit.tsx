@@ -4,7 +4,7 @@ import type { InferenceSession, Tensor } from 'quant8';
 import { formatShare } from '../format.ts';
 import { Panel } from '../parts/panel.tsx';
 import type { Example } from '../workbench/example.ts';
-import { sessions } from '../workbench/state.ts';
+import { results, sessions } from '../workbench/state.ts';
 import { Pad, padSize } from './pad.ts';
 
 async function classify(session: InferenceSession, image: Tensor): Promise<number[]> {
@@ -14,10 +14,17 @@ async function classify(session: InferenceSession, image: Tensor): Promise<numbe
   return weights.map((weight) => weight / sum);
 }
 
-function Scores({ title, tone, chances }: { title: string; tone: string; chances?: number[] }) {
+interface ScoresProps {
+  title: string;
+  tone: string;
+  chances?: number[];
+  isStale?: boolean;
+}
+
+function Scores({ title, tone, chances, isStale }: ScoresProps) {
   const best = chances?.indexOf(Math.max(...chances));
   return (
-    <figure class="scores" data-tone={tone}>
+    <figure class="scores" data-tone={tone} aria-busy={isStale}>
       <figcaption>{title}</figcaption>
       <p>
         <output aria-label={`${title} answer`}>{best ?? '–'}</output>
@@ -108,7 +115,7 @@ export function DigitPanel({ example: { digits } }: { example: Example }) {
           onKeyDown={type}
         />
         <Scores title="float32" tone="float32" chances={chances.value[0]} />
-        <Scores title="int8" tone="quantized" chances={chances.value[1]} />
+        <Scores title="int8" tone="quantized" chances={chances.value[1]} isStale={!results.value.comparison} />
       </div>
     </Panel>
   );

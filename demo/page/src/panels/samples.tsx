@@ -64,7 +64,7 @@ function ImageFields({ image }: { image: ImageSettings }) {
 
 export function SamplesPanel({ model }: { model: Model }) {
   const { files, image } = setup.value;
-  const none = 'None yet, so activations are quantized at run time. Add images, or .npy or .npz files.';
+  const none = 'None yet, so any qtypes that the model lacks are found at run time. Add images, .npy or .npz.';
   return (
     <Panel title="Samples">
       <p>{shown.value.samples?.description ?? (files.length > 0 || model.example ? 'Not read yet.' : none)}</p>

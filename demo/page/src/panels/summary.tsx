@@ -27,8 +27,10 @@ function Measure({ title, values, isStale, format, headline }: MeasureProps) {
   );
 }
 
-const ratio = (less: string, more: string) => (before: number, after: number) =>
-  after <= before ? `${(before / after).toFixed(1)}× ${less}` : `${(after / before).toFixed(1)}× ${more}`;
+const ratio = (less: string, more: string) => (before: number, after: number) => {
+  const factor = Math.max(before / after, after / before).toFixed(1);
+  return factor === '1.0' ? 'about equal' : `${factor}× ${after < before ? less : more}`;
+};
 
 function points(before: number, after: number): string {
   return after === before ? 'the same' : `${after > before ? '+' : ''}${brief(100 * (after - before))} points`;

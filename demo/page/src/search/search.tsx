@@ -8,8 +8,13 @@ import startingPassages from './passages.txt?raw';
 
 export const searching = new Task();
 
-const suggestions = ['My bicycle has a flat', 'Could there be alien life?', 'How do I bake bread?'];
+const suggestions = ['Could there be alien life?', 'My bike has a puncture', 'How do I bake bread?'];
 const mostShown = 12;
+const hundredths = new Intl.NumberFormat('en', {
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+  signDisplay: 'negative',
+});
 
 const embedder = signal<Embed>();
 const query = signal(suggestions[0] as string);
@@ -69,7 +74,7 @@ function Hits() {
       <ol class="hits" aria-label="Results" data-tone="quantized">
         {hits.slice(0, mostShown).map(({ text, score }) => (
           <li key={text}>
-            <span>{text}</span> <b>{score.toFixed(2)}</b>
+            <span>{text}</span> <b>{hundredths.format(score)}</b>
             <Meter share={score} />
           </li>
         ))}
