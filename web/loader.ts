@@ -39,9 +39,15 @@ export interface Compiled {
 }
 
 const ourFiles = "quant8-fixed.wasm or quant8-relaxed.wasm from this release's dist/wasm";
-const pathFix =
-  'Serve the folder node_modules/quant8/dist/wasm and point env.wasm.wasmPaths at it, or unset wasmPaths ' +
-  "if it names onnxruntime-web's files";
+
+function pathFix(origin: string): string {
+  // Before version 8, Vite's development server moves a dependency's scripts away from its other files.
+  if (origin.includes('/.vite/deps/')) return "Add optimizeDeps: { exclude: ['quant8'] } to Vite's configuration";
+  return (
+    'Serve the folder node_modules/quant8/dist/wasm and point env.wasm.wasmPaths at it, or unset wasmPaths ' +
+    "if it names onnxruntime-web's files"
+  );
+}
 
 function loadFailure(origin: string, problem: string, fix: string, cause?: unknown): Quant8Error {
   return new Quant8Error('LOAD_FAILED', `can't load WebAssembly from ${origin}: ${problem}. ${fix}`, { cause });
@@ -50,13 +56,13 @@ function loadFailure(origin: string, problem: string, fix: string, cause?: unkno
 async function download(location: string | URL, origin: string): Promise<Uint8Array<ArrayBuffer> | Response> {
   const source = await open(location)
     .then((opened) => ('ok' in opened ? requireOk(opened) : opened))
-    .catch((cause: unknown) => Promise.reject(loadFailure(origin, messageOf(cause), pathFix, cause)));
+    .catch((cause: unknown) => Promise.reject(loadFailure(origin, messageOf(cause), pathFix(origin), cause)));
   if (!('ok' in source)) return source;
   const type = source.headers.get('Content-Type') ?? '';
   if (type.toLowerCase() === 'application/wasm') return source;
   void source.body?.cancel();
   // Servers of single-page apps answer every unknown path with the app's page.
-  if (type.startsWith('text/html')) throw loadFailure(origin, 'the server answered with an HTML page', pathFix);
+  if (type.startsWith('text/html')) throw loadFailure(origin, 'the server answered with an HTML page', pathFix(origin));
   throw loadFailure(origin, `its MIME type is ${quote(type)}`, 'Make the server send .wasm files as application/wasm');
 }
 

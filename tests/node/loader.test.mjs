@@ -66,6 +66,7 @@ test('a wrong path gives the URL and the fix', async () => {
   const { url } = await serveWasm();
   await assertRefused(`wasmPaths: '${url}/ort/'`, `${url}/ort/${bestFile}`, '404', 'env.wasm.wasmPaths');
   await assertRefused(`wasmPaths: { wasm: '${url}/blank' }, proxy: true`, `${url}/blank`, 'HTML page', 'dist/wasm');
+  await assertRefused(`wasmPaths: '${url}/node_modules/.vite/deps/wasm'`, 'optimizeDeps');
   await assertRefused("wasmPaths: 'nowhere'", `nowhere/${bestFile}`, 'no such file');
 });
 
