@@ -118,8 +118,8 @@ class If : public ControlOp {
 
 void upgrade_if(Graph& graph, Node& node) {
   const Graph& first = body_of(node, kThen);
-  require_count(node.attributes.all().size(), 2, " attributes");
   require_count(body_of(node, kElse).outputs().size(), first.outputs().size(), " outputs");
+  if (node.attributes.all().size() > 2) invalid_model("it takes no attribute but its branches");
   for (const Graph* branch : bodies_of(node)) require_count(own_inputs(*branch), 0, " inputs");
   if (node.inputs.size() != 1 + first.captures) invalid_model("it needs one input, its condition");
   upgrade_bodies(graph, node, first.outputs().size());
@@ -290,7 +290,7 @@ class Loop : public Repeat {
 
 void upgrade_loop(Graph& graph, Node& node) {
   Graph& body = body_of(node);
-  require_count(node.attributes.all().size(), 1, " attributes");
+  if (node.attributes.all().size() > 1) invalid_model("it takes no attribute but its body");
   std::vector<Port> inputs = node.inputs;
   while (inputs.size() < kLoopControls + body.captures)
     inputs.emplace(inputs.end() - static_cast<ptrdiff_t>(body.captures));

@@ -35,7 +35,9 @@ class Folder {
  public:
   void run(Graph& graph) {
     for (const Value& value : graph.values()) {
-      if (value.constant) allowance_ += kPassesOverWeights * bytes_of(value);
+      if (!value.constant) continue;
+      weight_bytes_ += bytes_of(value);
+      largest_weight_ = std::max(largest_weight_, bytes_of(value));
     }
     for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
       Node& node = *next++;
@@ -45,9 +47,6 @@ class Folder {
   }
 
  private:
-  // Exporters slice, transpose and scale weights, so each may be copied a few times.
-  static constexpr int64_t kPassesOverWeights = 8;
-
   void visit(Graph& graph, Node& node) {
     if (is_control(node)) return visit_control(graph, node);
     // A constant found earlier, such as a Reshape's target, may settle this node's shapes.
@@ -77,8 +76,16 @@ class Folder {
     }
   }
 
-  // Also takes the results out of the allowance.
-  bool can_fold(const Node& node) {
+  // Exporters slice, transpose and scale weights, so each may be copied a few times, and one may
+  // be held in a few forms at once. What doesn't fit is computed when the model runs.
+  bool can_afford(int64_t bytes) const {
+    constexpr int64_t kShapeBytes = 256;
+    constexpr int64_t kSlack = 8 * kMaxFoldedGrowthBytes;
+    return bytes <= kShapeBytes || (growth_ + bytes <= kSlack + 2 * largest_weight_ &&
+                                    written_ + bytes <= 8 * (kSlack + weight_bytes_));
+  }
+
+  bool can_fold(const Node& node) const {
     const OpRow& row = row_of(node);
     if (node.input(0) == nullptr) return false;
     if (row.reads_only_shape) return node.input(0)->shape && is_known(*node.input(0)->shape);
@@ -94,23 +101,28 @@ class Folder {
       if (!port.value->shape || !is_known(*port.value->shape)) return false;
       written += bytes_of(*port.value);
     }
-    if (row.is_view) return true;
-    if (written - read > kMaxFoldedGrowthBytes || written > allowance_) return false;
-    allowance_ -= written;
-    return true;
+    return row.is_view || (written - read <= kMaxFoldedGrowthBytes && can_afford(written));
   }
 
-  static void replace(Graph& graph, Node& node, std::vector<Tensor> results) {
-    for (size_t i = 0; i < results.size(); ++i) node.output(i)->constant = std::move(results[i]);
+  void replace(Graph& graph, Node& node, std::vector<Tensor> results) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      growth_ += bytes_of(*node.output(i));
+      if (!row_of(node).is_view) written_ += bytes_of(*node.output(i));
+      node.output(i)->constant = std::move(results[i]);
+    }
     const std::vector<Port> inputs = node.inputs;
     graph.remove(node);
     for (const Port& port : inputs) {
-      if (port.value != nullptr && !port.value->is_used()) port.value->constant.reset();
+      if (port.value == nullptr || port.value->is_used() || !port.value->constant) continue;
+      growth_ -= bytes_of(*port.value);
+      port.value->constant.reset();
     }
   }
 
-  // The bytes that folding may still write. What doesn't fit is computed when the model runs.
-  int64_t allowance_ = 16 * kMaxFoldedGrowthBytes;
+  int64_t weight_bytes_ = 0;
+  int64_t largest_weight_ = 0;
+  int64_t written_ = 0;
+  int64_t growth_ = 0;  // of the constants that the graph holds
 };
 
 }  // namespace

@@ -12,7 +12,8 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 # vptr and function checks are most of UBSan's build time, and nothing here could fail them.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
 add_compile_options(${sanitizers} -gline-tables-only -ffp-contract=off -pthread -w)
-add_compile_definitions(_GLIBCXX_ASSERTIONS)
+# As in a release, protozero must not assert on damaged input.
+add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
 add_link_options(${sanitizers} -fuse-ld=lld -pthread)
 include_directories(${root}/src)
 include_directories(SYSTEM ${root}/node_modules/protozero/include ${CATCH2_INCLUDE_DIR})
