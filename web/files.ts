@@ -7,6 +7,7 @@ import type { ProgressOptions } from './progress.js';
 export type FileSource = string | URL | Uint8Array | ArrayBufferLike | Blob | Response;
 
 // Unlike an import, this is invisible to bundlers.
+/** @internal Its type would make every user install Node.js's types. */
 export const files = globalThis.process?.getBuiltinModule?.('node:fs/promises');
 
 export function isLocation(source: unknown): source is string | URL {
