@@ -85,9 +85,13 @@ export function GraphPanel({ model: { structure, inspection } }: { model: Model 
   const colouring = useSignal<Colouring>('qtype');
   const { layout, problem } = useLayout(structure);
   const marks = marksOf(structure.vertices, shown.value, setup.value.options, colouring.value);
+  const tensors = useMemo(
+    () => inspection.tensors.filter((name) => (structure.byName.get(name)?.name ?? name) === name),
+    [structure],
+  );
   const tools = (
     <>
-      <Finder key={inspection} tensors={inspection.tensors} />
+      <Finder key={inspection} tensors={tensors} />
       <Segments
         label="Colour by"
         value={colouring.value}

@@ -13,6 +13,7 @@ export interface Vertex {
 
 export interface Structure {
   vertices: Vertex[];
+  /** In a model that is already QDQ, a tensor's codes and their real values lead to the same vertex. */
   byName: Map<string, Vertex>;
 }
 
@@ -23,22 +24,28 @@ const conversions = ['QuantizeLinear', 'DequantizeLinear'];
 export function structureOf({ inputs, outputs, nodes, qtypes }: Inspection): Structure {
   const varying = new Set([...inputs.map(({ name }) => name), ...nodes.flatMap((node) => node.outputs)]);
   varying.delete('');
+  const terminals = new Set([...inputs, ...outputs].map(({ name }) => name));
+  // Of the names around a QDQ pair, the quantizer knows the tensor by one.
+  const isKnown = (name: string) => Object.hasOwn(qtypes, name) || terminals.has(name);
   const byName = new Map<string, Vertex>(inputs.map(({ name }) => [name, { name, sources: [], readers: [] }]));
-  // In a model that is already QDQ, the codes of a tensor and their real values are shown as that tensor.
-  const originals = new Map<string, string>();
-  const isOwnTensor = (name: string) => Object.hasOwn(qtypes, name) || outputs.some((output) => output.name === name);
   for (const node of nodes) {
-    const read = node.inputs.filter((name) => varying.has(name));
-    const sources = [...new Set(read.map((name) => originals.get(name) ?? name))];
+    const sources = node.inputs.filter((name) => varying.has(name));
+    const converted = conversions.includes(node.operator) ? byName.get(node.inputs[0] as string) : undefined;
     for (const name of node.outputs.filter(Boolean)) {
-      if (sources.length === 0 && !withSubgraphs.includes(node.operator)) varying.delete(name);
-      else if (conversions.includes(node.operator) && !isOwnTensor(name)) originals.set(name, sources[0] as string);
-      else byName.set(name, { name, node, sources, readers: [] });
+      if (sources.length === 0 && !withSubgraphs.includes(node.operator)) {
+        varying.delete(name);
+      } else if (converted && !(isKnown(name) && isKnown(converted.name))) {
+        if (isKnown(name)) converted.name = name;
+        byName.set(name, converted);
+      } else {
+        byName.set(name, { name, node, sources, readers: [] });
+      }
     }
   }
-  for (const vertex of byName.values()) {
-    vertex.sources = vertex.sources.filter((name) => byName.has(name));
+  const vertices = [...new Set(byName.values())];
+  for (const vertex of vertices) {
+    vertex.sources = [...new Set(vertex.sources.flatMap((name) => byName.get(name)?.name ?? []))];
     for (const source of vertex.sources) byName.get(source)?.readers.push(vertex.name);
   }
-  return { vertices: [...byName.values()], byName };
+  return { vertices, byName };
 }

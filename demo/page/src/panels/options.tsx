@@ -1,4 +1,4 @@
-import { Select, TextField, toOptionalNumber } from '../parts/fields.tsx';
+import { Checkbox, Select, TextField, toOptionalNumber } from '../parts/fields.tsx';
 import { Panel } from '../parts/panel.tsx';
 import { type Model, type Options, setup } from '../workbench/state.ts';
 import { changeOptions, shown } from '../workbench/update.ts';
@@ -61,6 +61,11 @@ export function OptionsPanel({ model }: { model: Model }) {
             onCommit={(text) => changeOptions({ exclude: text ? text.split(/\s*,\s*/).filter(Boolean) : undefined })}
           />
         </div>
+        <Checkbox
+          label="Measure sensitivity (slower)"
+          value={options.sensitivity !== false}
+          onChange={(isOn) => changeOptions({ sensitivity: isOn ? undefined : false })}
+        />
       </div>
       <details open={model.example !== undefined}>
         <summary>The same in code</summary>

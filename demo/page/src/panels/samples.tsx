@@ -1,4 +1,4 @@
-import { FileButton, Select, TextField, toNumber } from '../parts/fields.tsx';
+import { Checkbox, FileButton, Select, TextField, toNumber } from '../parts/fields.tsx';
 import { Panel } from '../parts/panel.tsx';
 import type { ImageSettings } from '../workbench/images.ts';
 import { openFiles } from '../workbench/open.ts';
@@ -47,14 +47,7 @@ function ImageFields({ image }: { image: ImageSettings }) {
       />
       <TextField label="Mean" value={image.mean.join(', ')} onCommit={(text) => set({ mean: toNumbers(text) })} />
       <TextField label="Deviation" value={image.std.join(', ')} onCommit={(text) => set({ std: toNumbers(text) })} />
-      <label class="wide check">
-        <input
-          type="checkbox"
-          checked={image.letterbox}
-          onChange={(event) => set({ letterbox: event.currentTarget.checked })}
-        />
-        Keep the aspect ratio
-      </label>
+      <Checkbox label="Keep the aspect ratio" value={image.letterbox} onChange={(letterbox) => set({ letterbox })} />
       <p class="wide hint">
         Values are (pixel − mean) / deviation, with pixels from 0 to 255. Match how the model was trained.
       </p>

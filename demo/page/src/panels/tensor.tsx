@@ -69,7 +69,7 @@ function Details({ model: { structure, inspection }, name }: { model: Model; nam
             <dt>{node.operator} of</dt>
             <dd class="links">
               {[...new Set(node.inputs)].filter(Boolean).map((input) => (
-                <TensorLink key={input} name={input} />
+                <TensorLink key={input} name={structure.byName.get(input)?.name ?? input} />
               ))}
             </dd>
           </>

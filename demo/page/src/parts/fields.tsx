@@ -76,6 +76,21 @@ export function toNumber(text: string): number {
 
 export const toOptionalNumber = (text: string) => (text === '' ? undefined : toNumber(text));
 
+interface CheckboxProps {
+  label: string;
+  value: boolean;
+  onChange(value: boolean): void;
+}
+
+export function Checkbox({ label, value, onChange }: CheckboxProps) {
+  return (
+    <label class="wide check">
+      <input type="checkbox" checked={value} onChange={(event) => onChange(event.currentTarget.checked)} />
+      {label}
+    </label>
+  );
+}
+
 interface SegmentsProps<T> {
   label: string;
   value: T;

@@ -21,7 +21,8 @@ export function TaskStatus({ task }: { task: Task }) {
       {activity && (
         <div class="status activity">
           <span role="status">{activity.label}</span>
-          {activity.total ? (
+          {/* A full bar would look stuck while a stage has more to do. */}
+          {activity.total && activity.done !== activity.total ? (
             <progress aria-label={activity.label} value={activity.done} max={activity.total} />
           ) : (
             <progress key="unknown" aria-label={activity.label} />

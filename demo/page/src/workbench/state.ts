@@ -23,7 +23,8 @@ export interface Model {
   example?: Example;
 }
 
-export interface Options extends Pick<QuantizeOptions, 'scheme' | 'method' | 'activations' | 'targetSqnr'> {
+export interface Options
+  extends Pick<QuantizeOptions, 'scheme' | 'method' | 'activations' | 'sensitivity' | 'targetSqnr'> {
   force: Record<string, Force>;
   exclude?: string[];
 }

@@ -39,7 +39,7 @@ function replaceSessions(next?: Pair<InferenceSession>): void {
 }
 
 async function prepareSamples(step: Step, { bytes, inspection, example }: Model): Promise<void> {
-  const { files, image } = setup.value;
+  const { files, image, options } = setup.value;
   const samples =
     results.value.samples ??
     (files.length > 0
@@ -47,7 +47,12 @@ async function prepareSamples(step: Step, { bytes, inspection, example }: Model)
       : example?.samples);
   publish({ samples });
   if (!samples || results.value.calibration) return;
-  publish({ calibration: await step('Calibrating', (progress) => calibrate(bytes, samples.calibration, progress)) });
+  const { sensitivity } = options;
+  publish({
+    calibration: await step('Calibrating', (progress) =>
+      calibrate(bytes, samples.calibration, { ...progress, sensitivity }),
+    ),
+  });
 }
 
 async function makeQuantized(step: Step, { bytes }: Model): Promise<Uint8Array> {
@@ -124,10 +129,11 @@ export function start(subject: Model, initial: Setup): void {
 export function change(changes: Partial<Setup>): void {
   const { samples, calibration } = results.value;
   const keepsSamples = !changes.files && !(changes.image && setup.value.files.length > 0);
+  const keepsCalibration = (changes.options ?? setup.value.options).sensitivity === setup.value.options.sensitivity;
   batch(() => {
     earlier.value = shown.value;
     setup.value = { ...setup.value, ...changes };
-    results.value = keepsSamples ? { samples, calibration } : {};
+    results.value = keepsSamples ? { samples, ...(keepsCalibration && { calibration }) } : {};
     update();
   });
 }
