@@ -15,8 +15,4 @@ export default defineConfig({
   worker: { format: 'es' },
   // The page's security policy refuses inlined fonts and scripts.
   build: { outDir: '../../build/demo', emptyOutDir: true, assetsInlineLimit: 0 },
-  preview: {
-    // With these a page can share memory between threads.
-    headers: { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' },
-  },
 });

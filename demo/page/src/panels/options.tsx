@@ -3,6 +3,8 @@ import { Panel } from '../parts/panel.tsx';
 import { type Model, type Options, setup } from '../workbench/state.ts';
 import { changeOptions, shown } from '../workbench/update.ts';
 
+const hasSidebar = matchMedia('(min-width: 1200px)').matches;
+
 const indent = (lines: string[]) => lines.map((line) => `  ${line}`);
 
 function codeFor(name: string, { force, ...rest }: Options, hasSamples: boolean): string {
@@ -67,7 +69,7 @@ export function OptionsPanel({ model }: { model: Model }) {
           onChange={(isOn) => changeOptions({ sensitivity: isOn ? undefined : false })}
         />
       </div>
-      <details open={model.example !== undefined}>
+      <details open={hasSidebar && model.example !== undefined}>
         <summary>The same in code</summary>
         <pre>{codeFor(model.name, options, shown.value.samples !== undefined)}</pre>
       </details>

@@ -28,6 +28,8 @@ function Measure({ title, values, isStale, format, headline }: MeasureProps) {
 }
 
 const ratio = (less: string, more: string) => (before: number, after: number) => {
+  // A browser's clock is coarse.
+  if (before === 0 || after === 0) return 'too brief to time';
   const factor = Math.max(before / after, after / before).toFixed(1);
   return factor === '1.0' ? 'about equal' : `${factor}× ${after < before ? less : more}`;
 };

@@ -142,7 +142,7 @@ export const changeOptions = (changes: Partial<Options>) => change({ options: { 
 
 /** A force with no fields is taken off. */
 export function setForce(tensor: string, force: Force): void {
-  const others = Object.entries(setup.value.options.force).filter(([name]) => name !== tensor);
-  const isEmpty = Object.values(force).every((field) => field === undefined);
-  changeOptions({ force: Object.fromEntries(isEmpty ? others : [...others, [tensor, force]]) });
+  const entries = Object.entries({ ...setup.value.options.force, [tensor]: force });
+  const kept = entries.filter(([, fields]) => Object.values(fields).some((field) => field !== undefined));
+  changeOptions({ force: Object.fromEntries(kept) });
 }
