@@ -42,13 +42,13 @@ class Message {
   template <class Visitor>
   void each_float(const Visitor& visit) {
     if (!is_packed()) return visit(real());
-    for (const float value : take(Wire::length_delimited).get_packed_float()) visit(value);
+    for (const float value : take_packed(sizeof(float)).get_packed_float()) visit(value);
   }
 
   template <class Visitor>
   void each_double(const Visitor& visit) {
     if (!is_packed()) return visit(take(Wire::fixed64).get_double());
-    for (const double value : take(Wire::length_delimited).get_packed_double()) visit(value);
+    for (const double value : take_packed(sizeof(double)).get_packed_double()) visit(value);
   }
 
  private:
@@ -61,6 +61,12 @@ class Message {
     const char* position = end_ - reader_.length();
     const uint64_t length = protozero::decode_varint(&position, end_);
     if (length > static_cast<uint64_t>(end_ - position)) throw protozero::end_of_buffer_exception();
+  }
+
+  // protozero would step past the end of a field that holds part of a number.
+  protozero::pbf_reader& take_packed(size_t width) {
+    if (protozero::pbf_reader(reader_).get_view().size() % width != 0) throw protozero::exception();
+    return take(Wire::length_delimited);
   }
 
   protozero::pbf_reader& take(Wire expected) {

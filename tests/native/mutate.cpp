@@ -5,6 +5,7 @@
 #include <map>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "harness.h"
 #include "onnx/fields.h"

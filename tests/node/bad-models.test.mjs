@@ -19,6 +19,12 @@ const good = build(graph);
 const utf8 = (text) => new TextEncoder().encode(text);
 const withNodes = (...nodes) => build({ ...graph, nodes });
 const withWeights = (dims, fields) => build({ ...graph, constants: { w: { type: 'float32', dims, ...fields } } });
+// The field of raw data becomes the packed field of floats or doubles, which has the same wire type.
+function withPackedBytes(type, field, length) {
+  const model = withWeights([1], { type, raw: new Uint8Array(length).fill(0xab) });
+  model[model.indexOf(0xab) - 2] = field * 8 + 2;
+  return model;
+}
 const body = (changes) => ({ nodes: [node('Neg', 'x', 'n')], outputs: ['n'], ...changes });
 const withIf = (branch, condition = scalar('bool', 1)) =>
   build({
@@ -51,6 +57,8 @@ const cases = {
   'an input without a type': [build({ ...graph, inputs: { x: null } }), "'x' has no element type"],
   'raw data shorter than its dims': [withWeights([4, 1, 1, 1], { raw: new Uint8Array(15) }), "'w'", 'needs 16 bytes, but the file has 15'],
   'typed data longer than its dims': [withWeights([1, 1, 1, 1], { floats: [1, 2] }), 'needs 1 values, but the file has 2'],
+  'part of a float in a packed field': [withPackedBytes('float32', 4, 5), 'damaged'],
+  'part of a double in a packed field': [withPackedBytes('float64', 10, 12), 'damaged'],
   'gigabytes of dims with no data': [withWeights([2 ** 28, 1, 1, 1]), 'the file has 0'],
   'a negative dimension': [withWeights([-1, -1, 1, 1], { floats: [1] }), 'negative dimension'],
   'a bad axis': [withNodes(node('Softmax', 'x', 'y', { axis: 4 })), "Softmax node 'Softmax_y'", 'axis 4'],
