@@ -16,7 +16,7 @@ export async function startDemo(folders) {
   /** The test fails if the page throws, or breaks its security policy. */
   async function open(t, options = {}) {
     const context = await browser.newContext({ viewport: { width: 1440, height: 1000 }, ...options });
-    context.setDefaultTimeout(30_000);
+    context.setDefaultTimeout(120_000);
     const page = await context.newPage();
     const [faults, requests] = [[], []];
     page.on('pageerror', (error) => faults.push(error.message));

@@ -1,0 +1,391 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+import { PNG } from 'pngjs';
+import { cutDigits } from '../../demo/example/digits.ts';
+import { exportedQType, python } from '../support/exported.mjs';
+import { hubFolder } from '../support/hub.ts';
+import { encodeModel, floats, node } from '../support/onnx.ts';
+import { runInPeer } from '../support/peer.ts';
+import { modelPath, photoNames, sharedFolder, withoutRealModels } from '../support/real-models.ts';
+import { smallModel } from '../support/small-model.mjs';
+import { file, startDemo } from './demo-page.mjs';
+
+const miniLm = 'Xenova/all-MiniLM-L6-v2';
+const folder = mkdtempSync(join(tmpdir(), 'quant8-demo-'));
+writeFileSync(join(folder, 'small.onnx'), smallModel);
+writeFileSync(join(folder, 'page.html'), '<!doctype html><p>Sign in');
+const writeFiles = `
+import numpy as np, onnx
+rows = np.asfortranarray([[1, 2], [-1, 0.5], [3, -2], [0, 1], [2, -7]])
+np.save("rows.npy", rows)
+np.savez_compressed("rows.npz", data=2 * rows, labels=np.arange(5))
+np.save("long.npy", np.zeros((4, 3)))
+np.savez("pair.npz", a=np.ones((5, 2)), b=np.full((5, 2), 3))
+onnx.save(onnx.load("small.onnx"), "split.onnx", save_as_external_data=True, location="split.data", size_threshold=0)`;
+execFileSync(python, ['-c', writeFiles], { cwd: folder });
+const saved = (name) => file(name, readFileSync(join(folder, name)));
+
+const { open, modelsUrl, close } = await startDemo({
+  '/files/': folder,
+  [`/${miniLm}/resolve/main/`]: hubFolder(
+    miniLm,
+    'onnx/model_quantized.onnx',
+    'tokenizer.json',
+    'tokenizer_config.json',
+  ),
+});
+after(() => close().finally(() => rmSync(folder, { recursive: true })));
+
+const histogramOf = (demo) => demo.panel('Tensor').getByRole('img').getAttribute('aria-label');
+
+async function seesAnswer(demo, answer) {
+  for (const kind of ['float32', 'int8']) await demo.sees(demo.field(`${kind} answer`), answer);
+}
+
+async function draw({ page }, ...points) {
+  const { x, y, width } = await page.locator('canvas').boundingBox();
+  for (const [i, [right, down]] of points.entries()) {
+    await page.mouse.move(x + right * width, y + down * width, { steps: 3 });
+    if (i === 0) await page.mouse.down();
+  }
+  await page.mouse.up();
+}
+
+test('the example reads a drawn digit in float and int8, and its figures are those of the download', async (t) => {
+  const demo = await open(t);
+  await demo.idle();
+  // Small and in a corner, which only framing makes legible.
+  await draw(demo, [0.08, 0.1], [0.45, 0.1], [0.22, 0.62]);
+  await seesAnswer(demo, '7');
+  await demo.button('Clear').click();
+  await seesAnswer(demo, '–');
+  await draw(demo, [0.7, 0.2], [0.7, 0.8]);
+  await seesAnswer(demo, '1');
+
+  const { name, bytes } = await demo.download();
+  assert.equal(name, 'digits.quant8.onnx');
+  const float = readFileSync('demo/example/digits.onnx');
+  const figures = async (title) => (await demo.field(title).locator('b').allInnerTexts()).map(Number.parseFloat);
+  assert.deepEqual(
+    await figures('Size'),
+    [float, bytes].map(({ length }) => Number((length / 1000).toPrecision(3))),
+  );
+  assert.ok((await figures('Time')).every((milliseconds) => milliseconds > 0));
+
+  const { evaluation } = cutDigits(PNG.sync.read(readFileSync('demo/example/digits.png')));
+  const feeds = evaluation.map((digit) => digit.feeds);
+  const logits = [];
+  for (const model of [float, bytes]) logits.push((await runInPeer(model, feeds)).map((run) => [...run.logits.data]));
+  for (const [i, shown] of (await figures('Accuracy')).entries()) {
+    const right = logits[i].filter((row, j) => row.indexOf(Math.max(...row)) === evaluation[j].label);
+    assert.ok(Math.abs(shown - (100 * right.length) / feeds.length) < 0.31, `accuracy ${shown}`);
+  }
+  const [exact, rounded] = logits.map((rows) => rows.flat());
+  const sqnr = 20 * Math.log10(Math.hypot(...exact) / Math.hypot(...exact.map((value, i) => value - rounded[i])));
+  const shown = Number.parseFloat(await demo.field('Outputs').locator('b').innerText());
+  assert.ok(Math.abs(shown - sqnr) < 0.5, `${shown} dB on the page, and ${sqnr} dB in onnxruntime-web`);
+  assert.deepEqual(demo.otherRequests(), []);
+});
+
+test('a force changes the graph, the reasons, the histogram and the file', async (t) => {
+  const demo = await open(t);
+  const resolution = demo.panel('Resolution');
+  await demo.sees(resolution, /'narrow\/relu' is forced to .* and 'wide\/relu' is forced to/);
+  assert.equal(await demo.page.getByRole('button', { name: /, converted/ }).count(), 1);
+
+  await demo.button('Remove the force on narrow/relu').click();
+  await demo.vertex('wide/relu').click();
+  await demo.field('int16').check();
+  await demo.sees(demo.vertex('narrow/relu'), 'int16');
+  await demo.sees(resolution, 'No conversions are needed');
+  assert.equal(await demo.page.getByRole('button', { name: /, converted/ }).count(), 0);
+  assert.equal(await demo.page.locator('.bar.clipped').count(), 0);
+
+  await demo.field('uint8').check();
+  await demo.enter('Zero point', '0');
+  await demo.enter('Scale', '1/255');
+  await demo.sees(resolution, 'CLIPPED');
+  await demo.idle();
+  assert.match(await histogramOf(demo), /The qtype holds 0 to 1$/);
+  assert.ok((await demo.page.locator('.bar.clipped').count()) > 0);
+
+  await demo.enter('Scale', '-2');
+  await demo.dismiss(/undone.*'wide\/relu' has scale -2/s);
+  await demo.page.waitForFunction(
+    (field) => Number(field.value) === 1 / 255,
+    await demo.field('Scale').elementHandle(),
+  );
+  await demo.enter('Scale', 'wide');
+  assert.match(await demo.field('Scale').evaluate((field) => field.validationMessage), /Enter a number/);
+  const { bytes } = await demo.download();
+  assert.deepEqual(exportedQType(bytes, 'wide/relu'), { dtype: 'uint8', scale: Math.fround(1 / 255), zeroPoint: 0 });
+
+  await demo.page.getByText('As a table').click();
+  assert.match(await demo.panel('Error per layer').getByRole('row').nth(1).innerText(), /^wide\/relu/);
+  await demo.page.locator('.layer').filter({ hasText: 'pool1:' }).click();
+  await demo.sees(demo.panel('Tensor').getByRole('heading'), 'pool1');
+});
+
+test('the options reach the quantizer, and regions say why they are float', async (t) => {
+  const demo = await open(t);
+  await demo.button('Remove the force on wide/relu').click();
+  await demo.enter('Nodes to keep in float', 'conv1/*');
+  await demo.field('Scheme').selectOption('pow2');
+  await demo.field('region').check();
+  await demo.sees(demo.vertex('joined'), 'region 2');
+  await demo.vertex('conv1/conv').click();
+  await demo.sees(demo.panel('Tensor'), /Region 1float: .*exclude/);
+  await demo.idle();
+  assert.ok(Number.isInteger(Math.log2(exportedQType((await demo.download()).bytes, 'joined').scale)));
+
+  // Out of reach while 'narrow/relu' is forced to 8 bits.
+  await demo.enter('Target SQNR, dB', '80');
+  await demo.sees(demo.field('warnings'), 'TARGET_MISSED');
+});
+
+test('the keyboard walks the graph, forces a qtype and loads digits', async (t) => {
+  const demo = await open(t);
+  const { keyboard } = demo.page;
+  const tabTo = async (target) => {
+    for (let presses = 0; !(await target.evaluate((element) => element === document.activeElement)); presses++) {
+      assert.ok(presses < 25, `Tab doesn't reach ${target}`);
+      await keyboard.press('Tab');
+    }
+  };
+  await tabTo(demo.page.locator('canvas'));
+  await keyboard.press('4');
+  await seesAnswer(demo, '4');
+  await tabTo(demo.vertex('narrow/relu'));
+  const side = (await demo.vertex('wide/relu').boundingBox()).x > (await demo.vertex('narrow/relu').boundingBox()).x;
+  const walk = [
+    [side ? 'ArrowRight' : 'ArrowLeft', 'wide/relu'],
+    ['ArrowDown', 'joined'],
+    ['End', 'logits'],
+    ['Home', 'image'],
+    ['ArrowDown', 'conv1/conv'],
+    ['ArrowUp', 'image'],
+  ];
+  for (const [key, name] of walk) {
+    await keyboard.press(key);
+    await demo.sees(demo.panel('Tensor').getByRole('heading'), name);
+  }
+  await tabTo(demo.field('free'));
+  await keyboard.press('ArrowLeft');
+  await demo.sees(demo.vertex('image'), 'float32');
+  await demo.idle();
+  await demo.button('Download model').focus();
+  await Promise.all([demo.page.waitForEvent('download'), keyboard.press('Enter')]);
+});
+
+test('a dropped model takes NumPy files, and a bad file loses nothing', async (t) => {
+  const demo = await open(t);
+  await demo.drop(saved('small.onnx'), saved('rows.npy'), file('.DS_Store', 'x'), file('notes.txt', 'x'));
+  await demo.sees(demo.panel('Samples'), '5 samples: 4 to calibrate, and 1 to measure');
+  await demo.idle();
+  assert.match(await histogramOf(demo), /values from −7 to 2\b/);
+  await demo.drop(saved('rows.npz'));
+  await demo.sees(demo.panel('Tensor'), 'values −14 to 4');
+  await demo.idle();
+
+  const refusals = [
+    [saved('long.npy'), /'long.npy': its shape is \[4, 3\], but input 'x' takes \[batch, 2\]/],
+    [file('text.npy', 'one, two, three, four'), /'text.npy': it isn't a file that numpy.save wrote/],
+    [file('photo.png', 'x'), /'photo.png': no input of the model has the shape of an image/],
+    [file('notes.txt', 'x'), /None of them is an .onnx model/],
+    [file('cut.onnx', smallModel.subarray(0, 60)), /can't be opened/],
+    [saved('split.onnx'), /keeps weights in the file 'split.data'/],
+  ];
+  for (const [bad, message] of refusals) {
+    await demo.drop(bad);
+    await demo.dismiss(message);
+    assert.match(await histogramOf(demo), /values from −14 to 4\b/);
+  }
+  assert.equal((await demo.download()).name, 'small.quant8.onnx');
+
+  await demo.field('Open a model…').setInputFiles([saved('split.onnx'), saved('split.data')]);
+  await demo.sees(demo.panel('Model'), 'split.onnx');
+  await demo.idle();
+  const sum = encodeModel({
+    nodes: [node('Add', 'a b', 'y')],
+    inputs: { a: [1, 2], b: [1, 2] },
+    outputs: { y: [1, 2] },
+  });
+  await demo.drop(file('sum.onnx', sum), saved('pair.npz'));
+  await demo.vertex('y').click();
+  await demo.sees(demo.panel('Tensor'), 'values 4 to 4');
+  assert.deepEqual(demo.otherRequests(), []);
+});
+
+test('images are preprocessed as the controls say', async (t) => {
+  const demo = await open(t);
+  const firstChannel = encodeModel({
+    nodes: [node('Conv', 'x w', 'first')],
+    inputs: { x: [1, 3, 'height', 'width'] },
+    outputs: { first: [1, 1, 'height', 'width'] },
+    constants: { w: floats([1, 0, 0], [1, 3, 1, 1]) },
+  });
+  const picture = (name, ...rgb) => {
+    const png = new PNG({ width: 6, height: 4 });
+    png.data.fill(Buffer.from([...rgb, 255]));
+    return file(name, PNG.sync.write(png));
+  };
+  await demo.field('Open a model…').setInputFiles(file('first.onnx', firstChannel));
+  await demo.vertex('first').click();
+  await demo.field('Open samples…').setInputFiles([picture('a.png', 51, 0, 30), picture('B.PNG', 204, 0, 90)]);
+  const seesValues = (range) => demo.sees(demo.panel('Tensor'), `values ${range},`);
+  await seesValues('0.2 to 0.8');
+  await demo.field('Values').selectOption('0 to 255');
+  await seesValues('51 to 204');
+  await demo.field('Order').selectOption('BGR');
+  await seesValues('30 to 90');
+  await demo.enter('Mean', '[10, 0, 0]');
+  await demo.enter('Deviation', '4');
+  await seesValues('5 to 20');
+  await demo.enter('Height × width', '8x8');
+  await demo.field('Keep the aspect ratio').check();
+  // The border is gray 114.
+  await seesValues('5 to 26');
+  await demo.idle();
+
+  await demo.field('Layout').selectOption('NHWC');
+  await demo.dismiss(/its shape is \[1, 8, 8, 3\]/);
+  assert.equal(await demo.field('Layout').inputValue(), 'NCHW');
+  await demo.drop(file('broken.jpg', 'x'));
+  await demo.dismiss(/'broken.jpg': it is damaged/);
+});
+
+test('a model loads by URL, with clear failures and a way to cancel', async (t) => {
+  const demo = await open(t);
+  await demo.enter('Model URL', `${modelsUrl}/files/missing.onnx`);
+  await demo.dismiss(/missing.onnx.*404/);
+  await demo.enter('Model URL', `${modelsUrl}/files/page.html`);
+  await demo.dismiss(/HTML/);
+
+  await demo.idle();
+  await demo.page.route('**/stalled.onnx', () => {});
+  await demo.enter('Model URL', `${modelsUrl}/files/stalled.onnx`);
+  await Promise.all([demo.page.waitForEvent('requestfailed'), demo.button('Cancel').click()]);
+  await demo.idle();
+  await demo.sees(demo.panel('Model'), 'digits.onnx');
+
+  await demo.enter('Model URL', `${modelsUrl}/files/split.onnx`);
+  await demo.vertex('product').waitFor();
+  await demo.idle();
+  // With no samples it is quantized dynamically.
+  const [{ y }] = await runInPeer((await demo.download()).bytes, [{ x: floats([1, 2], [1, 2]) }]);
+  assert.ok(Math.abs(y.data[0] - 7) < 0.1 && y.data[1] === 0, String(y.data));
+
+  const nodes = [node('com.example.Odd', 'x', 'y')];
+  await demo.drop(file('odd.onnx', encodeModel({ nodes, inputs: { x: [1] }, outputs: { y: [1] } })));
+  await demo.dismiss(/doesn't run .*Odd/);
+  await demo.sees(demo.vertex('y'), 'Odd');
+  assert.ok(await demo.button('Download model').isDisabled());
+  await demo.button('Example').click();
+  await seesAnswer(demo, /\d/);
+});
+
+test('a downloaded model opens again as the same graph, with its qtypes', async (t) => {
+  const demo = await open(t);
+  await demo.sees(demo.vertex('narrow/relu'), 'int8');
+  const count = await demo.page.locator('.vertex').count();
+  const { name, bytes } = await demo.download();
+  await demo.field('Open a model…').setInputFiles(file(name, bytes));
+  await demo.sees(demo.panel('Model'), name);
+  await demo.sees(demo.vertex('wide/relu'), 'uint8');
+  await demo.idle();
+  await demo.sees(demo.vertex('joined'), 'Concat');
+  // The conversion's result is now a tensor of the file.
+  assert.equal(await demo.page.locator('.vertex').count(), count + 1);
+});
+
+test('names from a model stay text, and a phone never scrolls sideways', async (t) => {
+  const demo = await open(t, { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true });
+  const width = () => demo.page.evaluate(() => document.documentElement.scrollWidth);
+  await demo.idle();
+  assert.equal(await width(), 360);
+
+  const markup = `<img/src="x"><h6>${'w'.repeat(300)}</h6>`;
+  const model = encodeModel({
+    nodes: [
+      node('MatMul', 'constructor w', markup),
+      node('Relu', markup, '__proto__'),
+      node('MatMul', '__proto__ w', 'y'),
+    ],
+    inputs: { constructor: ['<h6>', 2] },
+    outputs: { y: ['<h6>', 2] },
+    constants: { w: floats([1, 2, 3, -4], [2, 2]) },
+  });
+  await demo.drop(file('<h6>.onnx', model), saved('rows.npy'));
+  for (const name of ['constructor', '__proto__', markup]) {
+    await demo.vertex(name).tap();
+    await demo.sees(demo.panel('Tensor').getByRole('heading'), name);
+    await demo.field('int16').check();
+    await demo.sees(demo.vertex(name), 'int16');
+  }
+  await demo.enter('Scale', '1e-9');
+  await demo.sees(demo.field('warnings'), markup);
+  await demo.idle();
+  await demo.enter('Scale', '0');
+  await demo.sees(demo.page.getByRole('alert'), '<img/src="x"><h6>');
+  for (const summary of await demo.page.locator('details:not([open]) > summary').elementHandles()) {
+    await summary.evaluate((element) => element.click());
+  }
+  assert.equal(await demo.page.locator('main img, .statuses img, h6').count(), 0);
+  assert.equal(await width(), 360);
+});
+
+test('a detector of 369 nodes is drawn, and its calibration stops and resumes', {
+  skip: withoutRealModels,
+}, async (t) => {
+  const demo = await open(t);
+  await demo.field('Open a model…').setInputFiles(modelPath('yolox'));
+  await demo.sees(demo.panel('Model'), '369 nodes');
+  await demo.field('Order').selectOption('BGR');
+  await demo.field('Values').selectOption('0 to 255');
+  await demo.field('Measure sensitivity (slower)').uncheck();
+  const photos = photoNames('calibration').map((name) => join(sharedFolder, 'photos', 'calibration', name));
+  await demo.field('Open samples…').setInputFiles(photos.slice(0, 20));
+  await demo.page.locator('progress[aria-label="Calibrating"][value]').waitFor();
+  await demo.button('Cancel').click();
+  assert.ok(await demo.button('Download model').isDisabled());
+  await demo.button('Resume').click();
+  await demo.field('Outputs').waitFor();
+  assert.ok((await demo.page.locator('.layer').count()) > 50);
+
+  await demo.enter('Find a tensor', 'OUTPUT');
+  await demo.sees(demo.panel('Tensor'), 'Transpose of');
+  const [inner, outer] = [await demo.vertex('output').boundingBox(), await demo.panel('Graph').boundingBox()];
+  assert.ok(inner.y > outer.y && inner.y < outer.y + outer.height, 'the graph scrolls to what was found');
+});
+
+test('the search tab fetches MiniLM only on request, and ranks by meaning', async (t) => {
+  const demo = await open(t);
+  let isReachable = false;
+  await demo.page.context().route('https://huggingface.co/**', async (route) => {
+    if (!isReachable) return route.abort();
+    await route.fulfill({ response: await route.fetch({ url: modelsUrl + new URL(route.request().url()).pathname }) });
+  });
+  await demo.page.getByRole('link', { name: 'Semantic search' }).click();
+  await demo.field('Query').fill('My bicycle has a puncture');
+  assert.deepEqual(demo.otherRequests(), []);
+  await demo.button('Download MiniLM (23 MB)').click();
+  await demo.dismiss(/can't read the tokenizer at .*huggingface.co/);
+
+  isReachable = true;
+  await demo.button('Download MiniLM (23 MB)').click();
+  const best = demo.field('Results').getByRole('listitem').first();
+  await demo.sees(best, 'inner tube');
+  await demo.button('Could there be alien life?').click();
+  await demo.sees(best, 'Europa');
+  await demo.button('How do I bake bread?').click();
+  await demo.sees(best, 'dough');
+
+  await demo.field('Passages, one to a line').fill(`Stocks fell.\n\n${'tea '.repeat(900)}\nHow do I bake bread?`);
+  await demo.sees(best, 'How do I bake bread? 1.00');
+  assert.equal(await demo.field('Results').getByRole('listitem').count(), 3);
+  assert.ok(demo.otherRequests().every((request) => request.startsWith(`GET https://huggingface.co/${miniLm}/`)));
+});
