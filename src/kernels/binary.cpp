@@ -100,6 +100,7 @@ T combine_one(Arithmetic arithmetic, T a, T b) {
 // The powers that normalizations and GELU take, which need no logarithm.
 std::optional<Unary::Kind> simple_power(const Stream& exponent) {
   if (exponent.step != 0) return std::nullopt;
+  if (*exponent.values == 0.5F) return Unary::Kind::kSqrt;
   if (*exponent.values == 2) return Unary::Kind::kSquare;
   if (*exponent.values == 3) return Unary::Kind::kCube;
   return std::nullopt;
@@ -133,8 +134,11 @@ void combine_floats(Arithmetic arithmetic, Stream a, Stream b, float* result, si
     if (const auto kind = simple_power(b)) return apply({*kind}, a.values, result, count);
   }
   for (size_t i = 0; i < count; ++i) {
-    result[i] = static_cast<float>(combine_by_kind(arithmetic, double{a.values[i * a.step / 4]},
-                                                   double{b.values[i * b.step / 4]}));
+    const float x = a.values[i * a.step / 4];
+    const float y = b.values[i * b.step / 4];
+    result[i] = arithmetic == Arithmetic::kPower
+                    ? std::pow(x, y)
+                    : static_cast<float>(combine_by_kind(arithmetic, double{x}, double{y}));
   }
 }
 

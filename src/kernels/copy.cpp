@@ -99,6 +99,10 @@ void copy_strided(const std::byte* source, const Strides& strides, const Shape& 
         copy_bytes(to, from, length * kSize);
         continue;
       }
+      if (source_step == 0 && target_step == 1) {
+        std::fill_n(reinterpret_cast<T*>(to), length, load<T>(from));
+        continue;
+      }
       for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(length); ++i) {
         store(to + i * target_step * kSize, load<T>(from + i * source_step * kSize));
       }

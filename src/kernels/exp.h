@@ -4,19 +4,38 @@
 
 namespace quant8::simd {
 
-// e^x to within 2 ulp: x = n ln 2 + r with |r| <= ln 2 / 2, then the Taylor series of e^r.
-inline F32x4 exp(F32x4 x) {
+inline constexpr float kLog2E = 1.44269504F;
+
+// e^(x - n ln 2), for the nearest whole n, from a minimax fit. The terms are paired so that fewer
+// multiplications wait for each other.
+inline F32x4 exp_of_remainder(F32x4 x, F32x4 n) {
   // ln 2 in two parts. The first has few bits, so its product with n is exact.
   constexpr float kLn2High = 0.693359375F;
   constexpr float kLn2Low = -2.12194440e-4F;
-  constexpr float kLog2E = 1.44269504F;
+  const F32x4 r = (x - n * kLn2High) - n * kLn2Low;
+  const F32x4 square = r * r;
+  return ((r * 0.00829028357F + 0.0418980983F) * square + (r * 0.166676376F + 0.499991483F)) *
+             square +
+         (r * 0.999999707F + 1.0F);
+}
+
+// For x <= 0, which needs no care about overflow. Results below the normal floats are 0, since
+// processors are many times slower on those.
+inline F32x4 exp_of_negative(F32x4 x) {
+  constexpr float kLeast = -87;
+  // This leaves the exponent field of 2^n in the low bits.
+  constexpr float kBias = kRoundingBias + 127;
+  const F32x4 bounded = max(x, splat(kLeast));
+  const F32x4 biased = bounded * kLog2E + kBias;
+  const F32x4 y = exp_of_remainder(bounded, biased - kBias) * as<F32x4>(as<U32x4>(biased) << 23);
+  return as<F32x4>(as<I32x4>(y) & ~(x < kLeast));
+}
+
+// To within 3 ulp.
+inline F32x4 exp(F32x4 x) {
   x = min(max(x, splat(-104.0F)), splat(89.0F));
   const I32x4 n = round_to_int(x * kLog2E);
-  const F32x4 r = (x - to_float(n) * kLn2High) - to_float(n) * kLn2Low;
-  F32x4 series = splat(1.0F / 5040);
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = series * r + term;
-  }
+  const F32x4 series = exp_of_remainder(x, to_float(n));
   // 2^n in two factors, so that results overflow and underflow as they should.
   const auto power_of_two = [](I32x4 exponent) {
     return as<F32x4>((as<U32x4>(exponent) + 127) << 23);

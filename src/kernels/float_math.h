@@ -56,14 +56,18 @@ inline F32x4 patched(F32x4 y, I32x4 is_covered, F32x4 x, double (*exact)(double)
   return y;
 }
 
-inline F32x4 sigmoid(F32x4 x) { return 1.0F / (1.0F + exp(-x)); }
+inline F32x4 sigmoid(F32x4 x) {
+  const F32x4 e = exp_of_negative(-abs(x));
+  return (x < 0.0F ? e : splat(1.0F)) / (1.0F + e);
+}
 
 inline F32x4 tanh(F32x4 x) {
   const F32x4 size = abs(x);
   // The closed form cancels near 0, where the Taylor series is short.
   const F32x4 series =
       size * polynomial(x * x, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
-  return with_sign(size < 0.3F ? series : 1.0F - 2.0F / (exp(size + size) + 1.0F), x);
+  const F32x4 e = exp_of_negative(size * -2.0F);
+  return with_sign(size < 0.3F ? series : (1.0F - e) / (1.0F + e), x);
 }
 
 // A rational minimax fit, up to where erf rounds to 1.
@@ -93,7 +97,9 @@ inline F32x4 log(F32x4 x) {
                  std::log);
 }
 
-inline F32x4 softplus(F32x4 x) { return max(x, splat(0.0F)) + log_near_one(exp(-abs(x))); }
+inline F32x4 softplus(F32x4 x) {
+  return max(x, splat(0.0F)) + log_near_one(exp_of_negative(-abs(x)));
+}
 
 // cos x is sin(x + pi / 2). Taking out multiples of pi in doubles keeps the zeros accurate.
 inline F32x4 sine(F32x4 x, bool is_cosine) {

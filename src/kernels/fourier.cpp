@@ -41,6 +41,7 @@ Fourier::Fourier(size_t length, Scratch::Frame& frame) : length_(length) {
 
 void Fourier::transform() const {
   if (chirp_ == nullptr) return transform_power_of_two(values_);
+  const bool is_real = std::ranges::all_of(values(), [](Complex x) { return x.imaginary == 0; });
   for (size_t i = 0; i < padded_; ++i)
     values_[i] = i < length_ ? values_[i] * chirp_[i] : Complex{};
   transform_power_of_two(values_);
@@ -48,6 +49,9 @@ void Fourier::transform() const {
   for (size_t i = 0; i < padded_; ++i) values_[i] = (values_[i] * chirp_spectrum_[i]).conjugate();
   transform_power_of_two(values_);
   for (size_t i = 0; i < length_; ++i) values_[i] = values_[i].conjugate() * chirp_[i];
+  // These are real by symmetry. Left as rounding noise, their sign would flip a phase by 2 pi.
+  if (is_real) values_[0].imaginary = 0;
+  if (is_real && length_ % 2 == 0) values_[length_ / 2].imaginary = 0;
 }
 
 void Fourier::transform_power_of_two(Complex* values) const {

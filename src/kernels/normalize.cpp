@@ -45,7 +45,7 @@ double squared_distance(const float* values, size_t count, float center) {
 void softmax_row(const float* x, size_t length, bool takes_log, float* exponentials, float* y) {
   const float largest = largest_of(x, length);
   for (size_t i = 0; i < length; i += 4)
-    store(exponentials + i, simd::exp(load<F32x4>(x + i) - largest));
+    store(exponentials + i, exp_of_negative(load<F32x4>(x + i) - largest));
   const double sum = sum_of(exponentials, length);
   if (takes_log) {
     const auto offset = static_cast<float>(std::log(sum));
@@ -64,7 +64,7 @@ void softmax_columns(const float* x, size_t length, size_t inner, bool takes_log
     for (size_t i = 0; i < length; ++i) largest = max(largest, at(i));
     F64x4 wide_sum{};
     for (size_t i = 0; i < length; ++i) {
-      const F32x4 e = simd::exp(at(i) - largest);
+      const F32x4 e = exp_of_negative(at(i) - largest);
       store(exponentials + 4 * i, e);
       wide_sum += __builtin_convertvector(e, F64x4);
     }

@@ -2,34 +2,13 @@
 
 #include <cmath>
 
-#include "ops/expansion.h"
+#include "ops/heads.h"
 
 namespace quant8 {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr const char* kAddsMask = "it adds an attention mask";
-
-int64_t read_heads(Expansion& e, std::string_view name) {
-  const int64_t heads = e.attributes.integer(name);
-  if (heads < 1 || heads > kMaxTensorBytes) invalid_model(name, " can't be ", heads);
-  return heads;
-}
-
-size_t rank_of(const Value* value) { return Expansion::shape(value).size(); }
-
-// [batch, steps, heads * size] to [batch, heads, steps, size]
-Value* split_heads(Expansion& e, Value* x, int64_t heads) {
-  if (rank_of(x) != 3) unsupported(quote(x->name), " must have 3 dimensions");
-  const int64_t width = Expansion::shape(x)[2];
-  const int64_t size = width == kUnknown ? -1 : width / heads;
-  return e.transpose(e.add("Reshape", {x, e.list({0, 0, heads, size})}), {0, 2, 1, 3});
-}
-
-Value* merge_heads(Expansion& e, Value* x) {
-  const int64_t width = element_count({Expansion::shape(x)[1], Expansion::shape(x)[3]});
-  return e.add("Reshape", {e.transpose(x, {0, 2, 1, 3}), e.list({0, 0, width})});
-}
 
 // Tensors are [batch, heads, steps, size]. Several heads of queries may share one of keys.
 class Attention {
@@ -64,6 +43,14 @@ class Attention {
     Value* own = e_.plus(e_.count_up_to(e_.dim(queries_, 2)), past_steps_);
     allow_only(e_.add("LessOrEqual", {key_positions(), e_.add("Unsqueeze", {own, e_.list({1})})}),
                penalty);
+  }
+
+  // Each query sees the keys up to its own position, or with a window only that many of them.
+  void hide_outside(Value* positions, int64_t window) {
+    Value* ages =
+        e_.add("Sub", {e_.add("Unsqueeze", {positions, e_.list({1, 3})}), key_positions()});
+    allow_only(e_.add("GreaterOrEqual", {ages, e_.integer(0)}), -kInfinity);
+    if (window > 0) allow_only(e_.add("Less", {ages, e_.integer(window)}), -kInfinity);
   }
 
   // `lengths` has one for each sequence.
@@ -222,39 +209,61 @@ void upgrade_multi_head_attention(Graph& graph, Node& node) {
             attention.values});
 }
 
-// Turns pairs of channels of `x`, which is [batch, heads, steps, size]. The tables are
-// [batch, steps, pairs].
-Value* rotate_pairs(Expansion& e, Value* x, Value* cosines, Value* sines, bool is_interleaved) {
-  Value* zero = e.list({0});
-  Value* pairs = e.dim(cosines, -1);
-  Value* end = e.add("Add", {pairs, pairs});
-  Value* a = is_interleaved ? e.slice(x, 3, zero, end, 2) : e.slice(x, 3, zero, pairs);
-  Value* b = is_interleaved ? e.slice(x, 3, e.list({1}), end, 2) : e.slice(x, 3, pairs, end);
-  cosines = e.add("Unsqueeze", {cosines, e.list({1})});
-  sines = e.add("Unsqueeze", {sines, e.list({1})});
-  Value* real = e.add("Sub", {e.add("Mul", {a, cosines}), e.add("Mul", {b, sines})});
-  Value* imaginary = e.add("Add", {e.add("Mul", {a, sines}), e.add("Mul", {b, cosines})});
-  Value* rest = e.slice(x, 3, end, e.dim(x, 3));
-  if (!is_interleaved) return e.add("Concat", {real, imaginary, rest}, {{"axis", 3}});
-  const auto column = [&](Value* part) { return e.add("Unsqueeze", {part, e.list({4})}); };
-  Value* zipped = e.add("Concat", {column(real), column(imaginary)}, {{"axis", 4}});
-  return e.add("Concat", {e.add("Reshape", {zipped, e.list({0, 0, 0, -1})}), rest}, {{"axis", 3}});
+// Grows a cache to at least `total` steps, and writes the new ones at their positions.
+Value* update_cache(Expansion& e, Value* cache, Value* fresh, Value* positions, Value* total) {
+  if (cache == nullptr) return fresh;
+  Value* growth = e.add("Max", {e.add("Sub", {total, e.dim(cache, 2)}), e.integer(0)});
+  Value* pads = e.add("Concat", {e.list({0}), growth}, {{"axis", 0}});
+  Value* indices =
+      e.add("Expand", {e.add("Unsqueeze", {positions, e.list({1, 3})}), e.add("Shape", {fresh})});
+  return e.add("ScatterElements",
+               {e.add("Pad", {cache, pads, nullptr, e.list({2})}), indices, fresh}, {{"axis", 2}});
 }
 
-void upgrade_rotary_embedding(Graph& graph, Node& node) {
-  enum Input : uint8_t { kX, kCosines, kSines, kPositions };
+void upgrade_group_query_attention(Graph& graph, Node& node) {
+  enum Input : uint8_t { kQ, kK, kV, kPastKeys, kPastValues, kLastSteps, kTotal, kCosines, kSines };
   Expansion e(graph, node);
-  const auto table = [&](Input i) {
-    Value* positions = e.input(kPositions);
-    return positions != nullptr ? e.add("Gather", {e.input(i), positions}) : e.input(i);
+  for (size_t i = kSines + 1; i < node.inputs.size(); ++i) {
+    if (e.input(i) != nullptr) unsupported("its input ", i, " is not supported");
+  }
+  const auto required = [&](Input i) {
+    if (e.input(i) == nullptr) invalid_model("input ", i + 0, " is missing");
+    return e.input(i);
   };
-  const bool is_merged = rank_of(e.input(kX)) != 4;
-  e.attributes.ignore("num_heads");
-  e.attributes.ignore("rotary_embedding_dim");  // It must be twice the width of the tables.
-  Value* x = is_merged ? split_heads(e, e.input(kX), read_heads(e, "num_heads")) : e.input(kX);
-  Value* turned =
-      rotate_pairs(e, x, table(kCosines), table(kSines), e.attributes.flag("interleaved"));
-  e.finish({is_merged ? merge_heads(e, turned) : turned});
+  const int64_t query_heads = read_heads(e, "num_heads");
+  const int64_t key_heads = read_heads(e, "kv_num_heads");
+  // Without keys, the first input holds the heads of all three.
+  Value* packed =
+      e.input(kK) == nullptr ? split_heads(e, e.input(kQ), query_heads + 2 * key_heads) : nullptr;
+  const auto operand = [&](Input i, int64_t first, int64_t heads) {
+    if (packed == nullptr) return split_heads(e, required(i), heads);
+    return e.slice(packed, 1, e.list({first}), e.list({first + heads}));
+  };
+  Value* queries = operand(kQ, 0, query_heads);
+  Value* keys = operand(kK, query_heads, key_heads);
+  Value* values = operand(kV, query_heads + key_heads, key_heads);
+
+  // A first prompt may be padded at its end, and still starts at 0.
+  Value* steps = e.dim(queries, 2);
+  Value* lasts = e.add("Reshape", {e.cast(required(kLastSteps), DType::kInt64), e.list({-1, 1})});
+  Value* firsts = e.add("Max", {e.add("Sub", {e.plus(lasts, e.integer(1)), steps}), e.integer(0)});
+  Value* positions = e.plus(firsts, e.count_up_to(steps));
+  const bool is_interleaved = e.attributes.flag("rotary_interleaved");
+  if (e.attributes.flag("do_rotary")) {
+    Value* cosines = e.add("Gather", {required(kCosines), positions});
+    Value* sines = e.add("Gather", {required(kSines), positions});
+    queries = rotate_pairs(e, queries, cosines, sines, is_interleaved);
+    keys = rotate_pairs(e, keys, cosines, sines, is_interleaved);
+  }
+  Value* total = e.add("Reshape", {e.cast(required(kTotal), DType::kInt64), e.list({1})});
+  Attention attention(e, queries, update_cache(e, e.input(kPastKeys), keys, positions, total),
+                      update_cache(e, e.input(kPastValues), values, positions, total));
+  attention.hide_outside(positions, e.attributes.integer("local_window_size", -1));
+  if (e.attributes.integer("smooth_softmax", 0) == 1)
+    unsupported("smooth_softmax is not supported");
+  Value* weights =
+      attention.score(e.attributes.real("scale", 0), e.attributes.real("softcap", 0)).back();
+  e.finish({merge_heads(e, attention.mix(weights)), attention.keys, attention.values});
 }
 
 constexpr auto kRows = std::to_array<OpRow>({
@@ -263,10 +272,6 @@ constexpr auto kRows = std::to_array<OpRow>({
      .inputs = {3, 7},
      .outputs = {1, 4},
      .upgrade = upgrade_attention},
-    {.name = "RotaryEmbedding",
-     .since_opset = 23,
-     .inputs = {3, 4},
-     .upgrade = upgrade_rotary_embedding},
     {.name = "com.microsoft.Attention",
      .inputs = {2, 6},
      .outputs = {1, 2},
@@ -275,6 +280,10 @@ constexpr auto kRows = std::to_array<OpRow>({
      .inputs = {1, 8},
      .outputs = {1, 3},
      .upgrade = upgrade_multi_head_attention},
+    {.name = "com.microsoft.GroupQueryAttention",
+     .inputs = {1, 12},
+     .outputs = {1, 3},
+     .upgrade = upgrade_group_query_attention},
 });
 
 }  // namespace

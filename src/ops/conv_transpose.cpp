@@ -1,6 +1,7 @@
 // Each input pixel times the weights gives a patch of the output. The GEMM makes the patches, and
 // they are then added up where they overlap. That does no work on the zeros a stride implies.
 
+#include "kernels/binary.h"
 #include "kernels/copy.h"
 #include "kernels/patches.h"
 #include "kernels/unary.h"
@@ -53,8 +54,9 @@ class ConvTranspose : public Op {
     if (!is_prepacked_) pack_weights(run.node, weights);
     const ImageShape image = ImageShape::of(run.node, run.input().shape);
     Window window = spreading_.window(image.spatial, weights.shape.slice(2));
-    window.channels = static_cast<size_t>(weights.shape[1]);
-    window.pixel_stride = window.channels * static_cast<size_t>(groups_);
+    window.pixel_stride = static_cast<size_t>(run.output().shape.back());
+    const size_t groups = depthwise_ ? 1 : packed_.size();
+    window.channels = window.pixel_stride / std::max<size_t>(groups, 1);
 
     const auto batch = static_cast<size_t>(image.batch);
     const size_t size = run.output().size() / batch;
@@ -68,7 +70,7 @@ class ConvTranspose : public Op {
     for (size_t i = 0; i < batch; ++i) {
       float* sums = output.target(i * size, buffer);
       copy_broadcast(bias, {DType::kFloat32, pixels, reinterpret_cast<std::byte*>(sums)});
-      for (size_t group = 0; group < packed_.size(); ++group)
+      for (size_t group = 0; group < groups; ++group)
         add_group(run, i, group, window, sums + group * window.channels);
       apply(fused_clamp(run.node), sums, size);
       output.write(i * size, size, sums);
@@ -76,6 +78,7 @@ class ConvTranspose : public Op {
   }
 
   std::string kernel(const Node& node) const override {
+    if (depthwise_) return "float32-depthwise";
     return gemm_kernel_name(node, packed_.empty() ? nullptr : packed_.data());
   }
 
@@ -90,12 +93,22 @@ class ConvTranspose : public Op {
       invalid_model("kernel_shape differs from the weights' ", describe(weights));
   }
 
+  void pack_depthwise(const Node& node, const Tensor& weights, int64_t taps) {
+    const Tensor reals = Tensor::allocate(DType::kFloat32, weights.shape);
+    convert(weights.data, encoding_of(node.inputs[kWeightInput]), reals.data, {}, reals.size());
+    depthwise_ = Tensor::allocate(DType::kFloat32, {taps, groups_});
+    copy_strided(reals.data, {1, taps}, depthwise_->shape, sizeof(float), depthwise_->data);
+  }
+
   // A patch has its channels last, like the image it is added to.
   void pack_weights(const Node& node, const Tensor& weights) {
     packed_.resize(0);
+    depthwise_.reset();
     if (weights.size() == 0) return;
     const int64_t filters = weights.shape[1];
     const int64_t taps = element_count(weights.shape.slice(2));
+    if (groups_ > 1 && weights.shape[0] == groups_ && filters == 1)
+      return pack_depthwise(node, weights, taps);
     const Tensor reordered = Tensor::allocate(weights.dtype, {weights.shape[0], taps, filters});
     copy_strided(weights.data, {filters * taps, 1, taps}, reordered.shape, size_of(weights.dtype),
                  reordered.data);
@@ -120,29 +133,43 @@ class ConvTranspose : public Op {
   void add_group(const Run& run, size_t image, size_t group, const Window& window,
                  float* sums) const {
     const size_t pixels = window.y.output * window.x.output;
-    const auto channels = static_cast<size_t>(run.input().shape.back());
-    const size_t depth = channels / packed_.size();
-    const size_t columns = packed_[group].columns;
+    const size_t columns = window.taps() * window.channels;
     const size_t band = round_up(kPatchBytes / sizeof(float) / columns + 1, kLeastPatches);
     Scratch::Frame frame(run.scratch);
     auto* patches = frame.take<float>(uint64_t{std::min(band, pixels)} * columns);
     for (size_t first = 0; first < pixels; first += band) {
       const size_t count = std::min(band, pixels - first);
-      LeftOperand left = {
-          .data = run.input().at((image * pixels + first) * channels + group * depth),
-          .dtype = run.input().dtype,
-          .window = Window::of_matrix(count, depth),
-          .affine = affine_of(run.node.inputs[0])};
-      left.window.pixel_stride = channels;
-      gemm(left, packed_[group], {.data = patches, .row_stride = columns}, run.scratch);
+      make_patches(run, image * pixels + first, count, group, patches);
       add_patches(patches, first, count, window, sums);
     }
+  }
+
+  void make_patches(const Run& run, size_t first, size_t count, size_t group,
+                    float* patches) const {
+    const auto channels = static_cast<size_t>(run.input().shape.back());
+    if (depthwise_) {
+      const Reals pixels = {run.input().at(first * channels), run.input_reals().encoding};
+      const auto rows = static_cast<int64_t>(count);
+      return combine_reals(
+          Arithmetic::kMultiply, {pixels, {rows, 1, groups_}},
+          {{depthwise_->data}, depthwise_->shape},
+          {{reinterpret_cast<std::byte*>(patches)}, {rows, depthwise_->shape[0], groups_}}, {});
+    }
+    const size_t depth = channels / packed_.size();
+    LeftOperand left = {.data = run.input().at(first * channels + group * depth),
+                        .dtype = run.input().dtype,
+                        .window = Window::of_matrix(count, depth),
+                        .affine = affine_of(run.node.inputs[0])};
+    left.window.pixel_stride = channels;
+    gemm(left, packed_[group], {.data = patches, .row_stride = packed_[group].columns},
+         run.scratch);
   }
 
   Spreading spreading_;
   int64_t groups_;
   bool is_prepacked_ = false;
   std::vector<PackedMatrix> packed_;  // by group
+  std::optional<Tensor> depthwise_;   // taps by channels, where each channel is a group
 };
 
 // With groups, axis 1 runs over the filters of one group only.

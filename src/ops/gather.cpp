@@ -55,6 +55,15 @@ Role gather_role(const Node& node) {
   return table->constant ? Role::kComputing : Role::kPassThrough;
 }
 
+std::optional<Layouts> gather_layout(Graph& /*graph*/, Node& node, const Permutation& held) {
+  const std::optional<Shape>& indices = node.input(1)->shape;
+  if (!indices || indices->size() > 1) return std::nullopt;
+  const Dims axes =
+      normalize_axes({AttributeReader(node.attributes).integer("axis", 0)}, held.size());
+  move_axis(node, held, 0);
+  return Layouts{held, indices->empty() ? layout_without(held, axes) : held};
+}
+
 class Tile : public Op {
  public:
   void infer_shapes(Inference& io) const override {
@@ -206,7 +215,11 @@ constexpr auto kRows = std::to_array<OpRow>({
      .inputs = {2, 2},
      .upgrade = upgrade_center_crop_pad,
      .role = Role::kPassThrough},
-    {.name = "Gather", .inputs = {2, 2}, .parse = parse_as<Gather>, .role_of = gather_role},
+    {.name = "Gather",
+     .inputs = {2, 2},
+     .parse = parse_as<Gather>,
+     .role_of = gather_role,
+     .layout = gather_layout},
     {.name = "Pad",
      .inputs = {2, 4},
      .parse = parse_as<Pad>,

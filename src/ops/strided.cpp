@@ -66,6 +66,13 @@ class Expand : public Op {
   void run(const Run& run) override { copy_broadcast(run.input(), run.output()); }
 };
 
+std::optional<Layouts> expand_layout(Graph& graph, Node& node, const Permutation& held) {
+  const Tensor* target = node.constant_input(1);
+  if (target == nullptr || target->size() != held.size()) return std::nullopt;
+  set_constant_input(graph, node, 1, "shape", permuted(target->to_dims(), held));
+  return Layouts{held, held};
+}
+
 class BlockOp : public Op {
  public:
   explicit BlockOp(AttributeReader& attributes)
@@ -159,7 +166,8 @@ constexpr auto kRows = std::to_array<OpRow>({
      .since_opset = 8,
      .inputs = {2, 2},
      .parse = parse_as<Expand>,
-     .role = Role::kPassThrough},
+     .role = Role::kPassThrough,
+     .layout = expand_layout},
     {.name = "SpaceToDepth",
      .parse = parse_as<SpaceToDepth>,
      .upgrade = upgrade_space_to_depth,

@@ -8,8 +8,8 @@ constexpr auto kFamilies = std::to_array({
     dynamic_ops,    einsum_ops,     filter_ops,    fused_ops,     gather_ops, generate_ops,
     lookup_ops,     matmul_ops,     nbits_ops,     normalize_ops, order_ops,  pool_ops,
     qlinear_ops,    quantize_ops,   random_ops,    recurrent_ops, reduce_ops, reshape_ops,
-    resize_ops,     sample_ops,     scatter_ops,   signal_ops,    slice_ops,  softmax_ops,
-    strided_ops,    unpool_ops,     value_ops,
+    resize_ops,     rotary_ops,     sample_ops,    scatter_ops,   signal_ops, slice_ops,
+    softmax_ops,    strided_ops,    unpool_ops,    value_ops,
 });
 
 }  // namespace

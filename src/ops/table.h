@@ -130,6 +130,7 @@ std::span<const OpRow> recurrent_ops();
 std::span<const OpRow> reduce_ops();
 std::span<const OpRow> reshape_ops();
 std::span<const OpRow> resize_ops();
+std::span<const OpRow> rotary_ops();
 std::span<const OpRow> sample_ops();
 std::span<const OpRow> scatter_ops();
 std::span<const OpRow> signal_ops();

@@ -1,14 +1,14 @@
-// The onnx package's node tests. QUANT8_CASES, a regular expression, picks some by name.
+// The onnx package's node tests. QUANT8_NODE_TESTS, a regular expression, picks some by name.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
-import { supportedOperators } from '../../dist/operators.js';
+import { supportedOperators } from 'quant8';
 import { runAll } from '../support/checks.mjs';
 
 const LEAST_PASSES = 1100;
-const { QUANT8_PYTHON: python, QUANT8_CASES: filter = '' } = process.env;
+const { QUANT8_PYTHON: python, QUANT8_NODE_TESTS: filter = '' } = process.env;
 
 // biome-ignore format: a table
 const arrayTypes = {

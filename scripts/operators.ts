@@ -1,0 +1,23 @@
+// Rewrites the table in docs/operators.md from the build in dist/. `--check` only compares.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { type OperatorInfo, supportedOperators } from 'quant8';
+import { root } from './process.ts';
+
+const OLDEST_OPSET = 7;
+const TABLE = /(?<=<!-- scripts\/operators\.ts writes this table\. -->\n\n)(\|.*\n)*/;
+
+function rowOf({ name, sinceOpset, role, isRewritten }: OperatorInfo): string {
+  // What a rewritten operator becomes has roles of its own.
+  const treatment = isRewritten && role !== 'quantized' ? 'rewritten' : role;
+  return `| ${name} | ${Math.max(sinceOpset, OLDEST_OPSET)} | ${treatment} |\n`;
+}
+
+const path = join(root, 'docs', 'operators.md');
+const page = readFileSync(path, 'utf8');
+if (!TABLE.test(page)) throw new Error(`${path} has lost the comment that marks its table`);
+const rows = (await supportedOperators()).map(rowOf);
+const current = page.replace(TABLE, ['| operator | from opset | role |\n', '| --- | --- | --- |\n', ...rows].join(''));
+
+if (!process.argv.includes('--check')) writeFileSync(path, current);
+else if (current !== page) throw new Error('docs/operators.md is out of date. Run `npx tsx scripts/operators.ts`.');
