@@ -20,9 +20,9 @@ QUANT8_RECORD(QuantizeOptions,
   field("forces", x.forces), field("ranges", x.ranges), field("calibrated", x.calibrated),
   field("scheme", x.scheme), field("strict", x.strict), field("include", x.include),
   field("exclude", x.exclude), field("exposesCodes", x.exposes_codes),
-  field("exposed", x.exposed), field("statistics", x.statistics),
+  field("exposed", x.exposed), field("statistics", x.statistics), field("samples", x.samples),
   field("adaptsRanges", x.adapts_ranges), field("equalizes", x.equalizes),
-  field("furtherRaises", x.further_raises), field("activations", x.activations), field("tuning", x.tuning));
+  field("furtherRaises", x.further_raises), field("activations", x.activations));
 QUANT8_RECORD(Conversion,
   field("tensor", x.tensor), field("from", x.from), field("to", x.to), field("reason", x.reason));
 QUANT8_RECORD(Warning,

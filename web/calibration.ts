@@ -151,5 +151,8 @@ export function readCalibration(calibration: Calibration, method?: Method) {
     for (const [name, entry] of statistics)
       ranges.set(name, entry[method === 'auto' || method === 'minmax' ? 'extremes' : method]);
   }
-  return { calibrated: [...ranges], statistics, adaptsRanges: (method ?? own) === 'auto' };
+  const { samples = 1 } = calibration;
+  if (!(Number.isInteger(samples) && samples > 0))
+    invalidOption(`calibration: samples is ${describe(samples)}, but must be a count`);
+  return { calibrated: [...ranges], statistics, samples, adaptsRanges: (method ?? own) === 'auto' };
 }

@@ -1,7 +1,8 @@
 // Measures quantized models against the float one, and searches for the cheapest that reaches a target.
+import type { Calibration } from './calibration.js';
 import { quote } from './errors.js';
 import { type Native, type NativeTensor, unwrap } from './native.js';
-import type { NativeComparison, NativeQuantized } from './native-quantizer.js';
+import type { NativeComparison, NativeQuantized, NativeReport } from './native-quantizer.js';
 import type { Pace } from './samples.js';
 
 type Output = NativeComparison['outputs'][number];
@@ -16,7 +17,7 @@ const sum = (values: number[]) => values.reduce((total, value) => total + value,
 const inDecibels = (sqnr: number) => `${sqnr.toFixed(1)} dB`;
 
 /**
- * What new data should reach: the SQNR with its noise raised by its standard error, since a few samples can be lucky.
+ * What new data should reach: the SQNR with its noise raised by two standard errors, since a few samples can be lucky.
  * The search keeps the first model that passes, which would otherwise favour luck too.
  */
 function cautiousSqnr({ signals, noises, sqnr }: Output): number {
@@ -29,6 +30,19 @@ function cautiousSqnr({ signals, noises, sqnr }: Output): number {
 }
 
 const scoreOf = ({ outputs }: Judged) => Math.min(...outputs.map(cautiousSqnr));
+
+/** A tensor can look fine itself and still do the harm, if what matters in it is small beside the rest. */
+function describeHarm({ qtypes }: NativeReport, { statistics }: Calibration): string {
+  const harms = qtypes.map(([name, { dtype, scales }]) => {
+    const sensitivity = Object.hasOwn(statistics, name) && dtype !== 'float32' ? statistics[name]?.sensitivity : 0;
+    return { name, noise: (sensitivity ?? 0) * (scales[0] as number) ** 2 };
+  });
+  const worst = harms
+    .sort((a, b) => b.noise - a.noise)
+    .filter(({ noise }, rank) => rank < 3 && noise > 0)
+    .map(({ name, noise }) => `${quote(name)} (${inDecibels(Math.max(0, -10 * Math.log10(noise)))} alone)`);
+  return worst.length > 0 ? ` It suffers most from the rounding of ${worst.join(', ')}.` : '';
+}
 
 export class Judge {
   #trials = 0;
@@ -58,7 +72,7 @@ export class Judge {
     return { ...quantized, outputs: (await this.#compare(quantized.model, false)).outputs };
   }
 
-  async addWarnings({ model, outputs, report }: Judged, target = -Infinity): Promise<void> {
+  async addWarnings({ model, outputs, report }: Judged, calibration: Calibration, target = -Infinity): Promise<void> {
     const poor = outputs.filter(({ sqnr }) => sqnr < Math.max(target, lowSqnr));
     if (poor.length === 0) return;
     const { tensors } = await this.#compare(model, true);
@@ -70,7 +84,8 @@ export class Judge {
         const clipping = clipped >= 0.001 ? `, ${(100 * clipped).toFixed(1)}% clipped` : '';
         return `${quote(name)} (${inDecibels(isolatedSqnr)}${clipping})`;
       });
-    const culprits = worst.length > 0 ? ` The steps with the most error write ${worst.join(', ')}.` : '';
+    const steps = worst.length > 0 ? ` The steps with the most error of their own write ${worst.join(', ')}.` : '';
+    const culprits = describeHarm(report, calibration) + steps;
     for (const { name, sqnr } of poor) {
       const fact = `Output ${quote(name)} reaches only ${inDecibels(sqnr)}`;
       if (sqnr < target) {

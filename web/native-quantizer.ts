@@ -62,11 +62,11 @@ export interface NativeQuantizeOptions {
   exposesCodes: boolean;
   exposed: Pairs<boolean>;
   statistics: Pairs<NativeStatistics>;
+  samples: number;
   adaptsRanges: boolean;
   equalizes: boolean;
   furtherRaises: number;
   activations: number;
-  tuning: number[];
 }
 
 export interface NativeReport {

@@ -132,12 +132,11 @@ function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
     forces: entriesOf(options.force, 'force').map(([key, force]) => [key, toNativeForce(force, `force ${quote(key)}`)]),
     ranges: toNativeRanges(options.ranges, 'ranges'),
     ...(calibration === undefined
-      ? { calibrated: undefined, statistics: [], adaptsRanges: false }
+      ? { calibrated: undefined, statistics: [], samples: 1, adaptsRanges: false }
       : readCalibration(calibration, options.method)),
     activations,
     equalizes: choose(options.equalize, [false, true], 'equalize') === 1,
     furtherRaises: 0,
-    tuning: [35, 0.05, 15, 0.3, 0, 0.5, 4, 2, 0, 1],
     scheme: choose(options.scheme, ['scaled', 'pow2'], 'scheme'),
     strict: choose(options.strict, [false, true], 'strict') === 1,
     include: include === undefined ? undefined : namesOf(include, 'include'),
@@ -183,7 +182,7 @@ async function fromSamples(
     const judge = new Judge(native, bytes, targetSqnr === undefined ? kept : heldOut.samples, pace);
     const judged =
       targetSqnr === undefined ? await judge.measure(build(0)) : await reachTarget(targetSqnr, build, judge);
-    await judge.addWarnings(judged, targetSqnr);
+    await judge.addWarnings(judged, calibration, targetSqnr);
     return judged;
   } finally {
     calibrator.delete();

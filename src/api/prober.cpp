@@ -47,7 +47,8 @@ size_t Prober::begin_round(const std::vector<Tensor>& feeds) {
     expected_.push_back(to_floats(executor_.output(i), std::nullopt).clone());
 
   std::multimap<double, size_t> by_harm;
-  for (size_t i = 0; i < targets_.size(); ++i) by_harm.emplace(-targets_[i].noise, i);
+  for (size_t i = 0; i < targets_.size(); ++i)
+    by_harm.emplace(-targets_[i].noise * std::pow(targets_[i].refinement, 2), i);
   size_t count = std::max(kFewestPerRound, targets_.size() >> std::min<size_t>(rounds_, 16));
   is_active_.assign(targets_.size(), false);
   for (auto entry = by_harm.begin(); entry != by_harm.end() && count > 0; ++entry, --count)
@@ -135,19 +136,36 @@ size_t Prober::advance() {
             step.node->output(i) != pending_.back()->value)
           continue;
         // What is settled with the shapes is computed only once, so it must not be rounded.
-        if (step.mode != Step::Mode::kSettled)
-          measure_from(static_cast<size_t>(&step - steps.data()), *pending_.back(),
-                       *step.outputs[i]);
+        if (step.mode != Step::Mode::kSettled) {
+          do {
+            measure_from(static_cast<size_t>(&step - steps.data()), *pending_.back(),
+                         *step.outputs[i]);
+          } while (refine(*pending_.back()));
+        }
         pending_.pop_back();
       }
     });
   }
   if (pending_.size() == before) {
-    measure_by_full_run(*pending_.back());
+    do {
+      measure_by_full_run(*pending_.back());
+    } while (refine(*pending_.back()));
     pending_.pop_back();
   }
   if (pending_.empty()) end_round();
   return pending_.size();
+}
+
+// Much noise is no longer in proportion to the step: channels smaller than a step are simply lost.
+// Such a tensor is measured at a 16-bit step instead, which tells whether that is enough.
+bool Prober::refine(Target& target) const {
+  constexpr double kMuchNoise = 0.02;
+  constexpr float kFinerBy = 64;
+  if (rounds_ != 1 || target.refinement != 1 || target.noise < kMuchNoise ||
+      !std::isnormal(target.step / kFinerBy))
+    return false;
+  target = {target.value, target.step / kFinerBy, kFinerBy};
+  return true;
 }
 
 // The tensors that sat the round out are taken to have kept their share of the noise.

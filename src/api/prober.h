@@ -24,13 +24,15 @@ class Prober {
   struct Target {
     const Value* value = nullptr;
     float step = 0;
-    double noise = 0;  // over all rounds
+    float refinement = 1;  // how much finer than an 8-bit step that is
+    double noise = 0;      // over all rounds
     double before_round = 0;
   };
 
   double output_noise() const;
   void measure_by_full_run(Target& target);
   void measure_from(size_t step, Target& target, const Tensor& tensor);
+  bool refine(Target& target) const;
   void end_round();
 
   Executor& executor_;

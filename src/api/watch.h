@@ -6,6 +6,10 @@
 
 namespace quant8::api {
 
+// As `load`, which folds a BatchNormalization into the Conv before it, but leaves those whose
+// input `keeps` accepts.
+Graph load_keeping(std::string_view model, const std::function<bool(const Value&)>& keeps);
+
 // Loaded and folded, but not fused, so that every tensor of the model is still computed.
 Graph load_float(std::string_view model);
 

@@ -17,11 +17,13 @@ void add_record(std::vector<double>& records, double value) {
 // If the samples' extremes have an exponential tail, the next record passes the last by the mean
 // of what the top few pass the one below them by.
 double growth_of(const std::vector<double>& records) {
-  constexpr double kGuessFromOneSample = 0.25;
-  if (records.size() < 2) return records.empty() ? 0 : kGuessFromOneSample * std::abs(records[0]);
-  double excess = 0;
+  // A record that two samples share is a limit, such as the brightest pixel.
+  if (records.empty() || (records.size() > 1 && records[0] == records[1])) return 0;
+  // A guess counts as one more sample, for when there are few.
+  constexpr double kGuess = 0.2;
+  double excess = kGuess * std::abs(records[0]);
   for (const double record : records) excess += record - records.back();
-  return excess / static_cast<double>(records.size() - 1);
+  return excess / static_cast<double>(records.size());
 }
 
 }  // namespace

@@ -11,13 +11,6 @@ bool is_product(const Node& node) { return row_of(node).weight_axis != nullptr; 
 // huge negative values, next to which nothing else would keep a code.
 bool needs_exact_input(const Node& node) { return node.op.ends_with("Softmax"); }
 
-bool is_embedding(const Node& node) {
-  const Tensor* table = node.op == "Gather" ? node.constant_input(0) : nullptr;
-  return table != nullptr && table->shape.size() > 1 && table->size() > 0 && table->shape[0] > 1 &&
-         normalize_axis(AttributeReader(node.attributes).integer("axis", 0), table->shape.size()) ==
-             0;
-}
-
 bool is_free(const Survey& survey, const Component& component) {
   return std::ranges::all_of(component.tensors, [&](const Value* value) {
     return !survey[*value].exposes_codes && survey[*value].force.is_empty();

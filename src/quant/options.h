@@ -18,17 +18,19 @@ struct QuantizeOptions {
   Ranges ranges;
   std::optional<Ranges> calibrated;  // these let the quantizer make choices of its own
   StatisticsByName statistics;
+  double samples = 1;  // behind the statistics
   bool adapts_ranges = false;
   bool equalizes = false;
   size_t further_raises = 0;  // beyond those that are made by default
   Activations activations = Activations::kStatic;
-  std::vector<double> tuning;
   Scheme scheme = Scheme::kScaled;
   bool strict = false;
   std::optional<std::vector<std::string>> include;
   std::vector<std::string> exclude;
   bool exposes_codes = false;           // at every input and output
   std::map<std::string, bool> exposed;  // the same by name
+
+  bool allows_choices() const { return calibrated || activations != Activations::kStatic; }
 };
 
 struct Conversion {

@@ -12,11 +12,23 @@ double noise_at(double sqnr) { return std::pow(10, -sqnr / 10); }
 double sqnr_of(double noise) { return -10 * std::log10(noise); }
 double in_tenths(double x) { return std::round(x * 10) / 10; }
 
-// The default never raises more than this, unless the model would be broken otherwise.
-constexpr Shares kBudget = {.tensors = 0.05, .elements = 0.05, .multiplies = 0.09};
+// By default a tensor is raised if it alone holds the outputs under this SQNR, and makes at least
+// this share of the noise that is left. That stops at the budget, unless it breaks the model.
+constexpr double kHarmfulSqnr = 35;
+constexpr double kHarmfulShare = 0.02;
+constexpr Shares kBudget = {.tensors = 0.05, .elements = 0.25, .multiplies = 0.09};
 constexpr double kBrokenSqnr = 15;
-// Then the error is no longer in proportion to the step, so 16 bits may not help.
-constexpr double kHopelessSqnr = 3;
+// If 16 bits don't bring it this far, it is left in float.
+constexpr double kHarmlessSqnr = 40;
+
+// Headroom of up to kHeadroom may add this many times the average tensor's noise to a tensor's own.
+// Most tensors are far below the average, and the rest get little.
+constexpr double kHeadroomAllowance = 1.5;
+constexpr double kHeadroom = 2;
+// Beyond this many samples the allowance shrinks, since new data is less likely to differ.
+constexpr double kFewSamples = 32;
+// No end moves by more than this many times its growth.
+constexpr double kMostGrowths = 12;
 
 // 16-bit tensors give up two of their bits as headroom.
 constexpr double kWideHeadroom = 4;
@@ -24,6 +36,26 @@ constexpr double kWideHeadroom = 4;
 double noise_with(const Unit& unit, int bits) {
   constexpr double kFinerBy = 256 / kWideHeadroom;
   return bits == 8 ? unit.noise : bits == 16 ? unit.noise / (kFinerBy * kFinerBy) : 0;
+}
+
+// The range with the least expected error on new data. One new sample in `samples + 1` sets a
+// record, whose excess is exponential with the mean `growth`. What clipping it costs is shared by
+// all of the tensor's elements, while a larger step costs each of them. So the ends of a small
+// tensor move out, and those of a large one move in, at most to the range with the least error on
+// the samples. The two factors of 2 allow for tails that are heavier than that.
+Range safest_range(const Entry& entry, double samples) {
+  const Statistics& statistics = *entry.statistics;
+  const Range seen = statistics.extremes.with_zero();
+  const Range mse = statistics.mse.with_zero();
+  const double width = seen.narrowed(entry.live).width();
+  const auto best_end = [&](double end, double mse_end, double growth) {
+    constexpr double kFarthest = 3;
+    const double risk = 2 / (samples + 1) * 6 * 255 * 255 * growth / (statistics.elements * width);
+    if (!std::isnormal(risk)) return end;
+    return std::clamp(end + 2 * growth * std::log(risk), std::min(end, mse_end), kFarthest * end);
+  };
+  return {-best_end(-seen.min, -mse.min, std::abs(statistics.growth.min)),
+          best_end(seen.max, mse.max, std::abs(statistics.growth.max))};
 }
 
 class Sharer {
@@ -34,8 +66,9 @@ class Sharer {
   size_t run() {
     raise_outliers();
     const size_t possible_raises = raise_further();
-    const double allowance =
-        total_noise() * options_.tuning[3] / static_cast<double>(units_.size());
+    const auto activations = std::ranges::count(units_, false, &Unit::is_weights);
+    const double allowance = kHeadroomAllowance * std::min(1.0, kFewSamples / options_.samples) *
+                             total_noise() / static_cast<double>(activations);
     for (const Unit& unit : units_) {
       if (unit.bits < 32 && !unit.is_weights()) adapt_ranges(unit, allowance);
     }
@@ -49,18 +82,29 @@ class Sharer {
     return sum;
   }
 
+  // It would have taken the qtype of the clamp's output.
+  void keep_clamp_input_in_float(const Node& node) {
+    if (!is_adopting_clamp(survey_, node, options_)) return;
+    TensorState& state = survey_[*node.input(0)];
+    if (!state.force.is_empty()) return;
+    state.force = {.dtype = DType::kFloat32};
+    state.source = ForceSource::kChoice;
+    state.choice = text("Only ", describe(node), " reads it, whose output is float32.");
+  }
+
   void raise(Unit& unit, int bits, const char* purpose) {
     unit.bits = bits;
     const bool is_signed = unit.is_weights() || options_.scheme == Scheme::kPow2;
     const DType wide = is_signed ? DType::kInt16 : DType::kUint16;
     for (const Value* value : unit.tensors) {
+      if (bits == 32 && value->producer != nullptr) keep_clamp_input_in_float(*value->producer);
       TensorState& state = survey_[*value];
       state.force = {.dtype = bits == 16 ? wide : DType::kFloat32};
       state.source = ForceSource::kChoice;
       state.choice = text("It is raised", purpose, ".");
       if (unit.noise > 0) {
         state.choice += text(" With 8 bits, it alone would hold the outputs to about ",
-                             in_tenths(sqnr_of(unit.noise)), " dB.");
+                             in_tenths(std::max(sqnr_of(unit.noise), 0.0)) + 0, " dB.");
       }
     }
   }
@@ -71,8 +115,7 @@ class Sharer {
     for (Unit& unit : units_) {
       if (unit.is_weights()) continue;
       rest += noise_with(unit, unit.bits);
-      if (unit.has_free_dtype)
-        by_harm.emplace(-unit.noise / std::pow(price(unit), options_.tuning[8]), &unit);
+      if (unit.has_free_dtype) by_harm.emplace(-unit.noise, &unit);
     }
     Shares spent;
     for (const auto& [key, unit] : by_harm) {
@@ -82,9 +125,9 @@ class Sharer {
                                  cost.elements <= kBudget.elements &&
                                  cost.multiplies <= kBudget.multiplies;
       const bool stands_out =
-          unit->noise > noise_at(options_.tuning[0]) && unit->noise > rest * options_.tuning[1];
-      if (unit->noise < noise_at(options_.tuning[2]) && !(is_affordable && stands_out)) continue;
-      raise(*unit, unit->noise > noise_at(kHopelessSqnr) ? 32 : 16,
+          unit->noise > noise_at(kHarmfulSqnr) && unit->noise > rest * kHarmfulShare;
+      if (unit->noise < noise_at(kBrokenSqnr) && !(is_affordable && stands_out)) continue;
+      raise(*unit, noise_with(*unit, 16) > noise_at(kHarmlessSqnr) ? 32 : 16,
             ", since the outputs hinge on it");
       spent = cost;
       rest -= unit->noise;
@@ -132,16 +175,11 @@ class Sharer {
     if (entry.value->producer == nullptr && statistics.sensitivity && unit.noise < kExact)
       return seen;
     if (unit.bits > 8) return {seen.min * kWideHeadroom, seen.max * kWideHeadroom};
-    const std::vector<double>& t = options_.tuning;
-    const Range base = {seen.min + t[4] * (statistics.mse.with_zero().min - seen.min),
-                        seen.max + t[4] * (statistics.mse.with_zero().max - seen.max)};
-    const auto grown = [&](const Range& from, double times) {
-      return Range{from.min < 0 ? from.min + times * statistics.growth.min : 0,
-                   from.max > 0 ? from.max + times * statistics.growth.max : 0};
-    };
-    const Range least = grown(base, t[5]);
-    const Range most = grown(seen, t[6]).narrowed({seen.min * t[7], seen.max * t[7]});
+    const Range least = safest_range(entry, options_.samples);
     if (!statistics.sensitivity) return least;
+    const Range grown = {seen.min + kMostGrowths * statistics.growth.min,
+                         seen.max + kMostGrowths * statistics.growth.max};
+    const Range most = least.joined(grown.narrowed({seen.min * kHeadroom, seen.max * kHeadroom}));
     const double width = least.narrowed(entry.live).width();
     const double extra = most.narrowed(entry.live).width() - width;
     if (extra <= 0) return least;

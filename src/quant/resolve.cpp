@@ -174,8 +174,7 @@ void sort_by_tensor(std::vector<Entry>& entries) {
 }  // namespace
 
 bool makes_choices(const Inheritance& inheritance, const QuantizeOptions& options) {
-  return inheritance.tensors.empty() &&
-         (options.calibrated || options.activations != Activations::kStatic);
+  return inheritance.tensors.empty() && options.allows_choices();
 }
 
 Report resolve(Survey& survey, const Inheritance& inheritance, const QuantizeOptions& options) {

@@ -9,7 +9,7 @@ namespace quant8 {
 namespace {
 
 // By value. Arithmetic on shapes has to stay exact, even where it is done in float.
-std::vector<bool> find_dependence_on_data(const Graph& graph) {
+std::vector<bool> find_dependence_on_data(const Graph& graph, const QuantizeOptions& options) {
   std::vector<bool> depends(graph.values().size());
   for (const Value& value : graph.values()) depends[value.id] = value.is_pinned;
   for (const Terminal& input : graph.inputs) depends[input.value->id] = true;
@@ -17,8 +17,13 @@ std::vector<bool> find_dependence_on_data(const Graph& graph) {
     const auto is_data = [&](const Port& port) {
       return port.value != nullptr && depends[port.value->id];
     };
-    const bool reads_data =
-        !row_of(node).reads_only_shape && std::ranges::any_of(node.inputs, is_data);
+    // Position embeddings are looked up by a shape, and are weights all the same.
+    constexpr size_t kLeastWeights = 1024;
+    const bool reads_weights = options.allows_choices() && is_embedding(node) &&
+                               node.input(0)->dtype == DType::kFloat32 &&
+                               node.constant_input(0)->size() >= kLeastWeights;
+    const bool reads_data = reads_weights || (!row_of(node).reads_only_shape &&
+                                              std::ranges::any_of(node.inputs, is_data));
     for (const Port& port : node.outputs) depends[port.value->id] = reads_data;
   }
   return depends;
@@ -125,13 +130,20 @@ std::vector<const Value*> data_inputs(const Node& node) {
   return inputs;
 }
 
+bool is_embedding(const Node& node) {
+  const Tensor* table = node.op == "Gather" ? node.constant_input(0) : nullptr;
+  return table != nullptr && table->shape.size() > 1 && table->size() > 0 && table->shape[0] > 1 &&
+         normalize_axis(AttributeReader(node.attributes).integer("axis", 0), table->shape.size()) ==
+             0;
+}
+
 const Value* find_tensor(const Graph& graph, const std::string& name) {
   const Value* value = graph.find(name);
   return value != nullptr ? &value->original() : nullptr;
 }
 
 void classify(Survey& survey, const QuantizeOptions& options) {
-  const std::vector<bool> depends = find_dependence_on_data(survey.graph);
+  const std::vector<bool> depends = find_dependence_on_data(survey.graph, options);
   const auto mark_data = [&](const Value& value) {
     survey[value].is_data = value.dtype == DType::kFloat32;
   };

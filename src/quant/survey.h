@@ -66,6 +66,9 @@ class Survey {
 // The inputs that carry data, once for each time they are read.
 std::vector<const Value*> data_inputs(const Node& node);
 
+// A Gather of rows from a constant table.
+bool is_embedding(const Node& node);
+
 // The tensor that a name stands for, or null. It may be one that nothing uses.
 const Value* find_tensor(const Graph& graph, const std::string& name);
 

@@ -49,9 +49,9 @@ class UnitFinder {
       const TensorState& state = survey[value];
       if (state.is_data && value.constant)
         whole_.weights += static_cast<double>(value.constant->size());
-      if (!state.is_activation || state.force.is_float() ||
-          feeds_adopting_clamp(survey, value, options))
-        continue;
+      if (!state.is_activation || state.force.is_float()) continue;
+      unfused_tensors_ += 1;
+      if (feeds_adopting_clamp(survey, value, options)) continue;
       whole_.tensors += 1;
       whole_.elements += elements(value);
     }
@@ -157,7 +157,8 @@ class UnitFinder {
     // The input of a Relu follows its output.
     const bool counts_twice =
         value.producer != nullptr && is_adopting_clamp(survey_, *value.producer, options_);
-    cost.tensors += share(counts_twice ? options_.tuning[9] : 1, whole_.tensors);
+    cost.tensors +=
+        std::max(share(1, whole_.tensors), share(counts_twice ? 2 : 1, unfused_tensors_));
     cost.elements += share(elements(value), whole_.elements);
     for (const Node* reader : value.readers) {
       if (is_product(survey_, reader))
@@ -178,6 +179,7 @@ class UnitFinder {
   std::vector<const Table*> writer_;
   std::vector<size_t> position_;
   Shares whole_;
+  double unfused_tensors_ = 0;
 };
 
 }  // namespace
@@ -199,7 +201,7 @@ std::vector<Unit> find_units(const Survey& survey, const std::vector<Component>&
 }
 
 std::vector<Probe> find_probes(const Graph& graph) {
-  const QuantizeOptions options;
+  const QuantizeOptions options = {.calibrated = Ranges{}};
   Survey survey(graph);
   classify(survey, options);
   const std::vector<Table> tables = keep_float_where_free(survey, find_components(survey), options);

@@ -1,0 +1,24 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { quantize } from 'quant8';
+import { budgetsOf } from '../../bench/accuracy-budgets.ts';
+import { sqnrInBoth } from '../support/accuracy.mjs';
+import { checkWithOnnx } from '../support/exported.mjs';
+import { modelPath, photoFeeds, withoutRealModels } from '../support/real-models.ts';
+
+for (const [name, least] of Object.entries({ squeezenet: 23, yolox: 17, deeplab: 26 })) {
+  test(`${name} reaches ${least} dB by default, within its budgets`, { skip: withoutRealModels }, async () => {
+    const float = readFileSync(modelPath(name));
+    const samples = await photoFeeds(name, 'calibration');
+    const result = await quantize(float, { samples });
+    checkWithOnnx(result.model);
+    const score = await sqnrInBoth(float, result.model, await photoFeeds(name, 'evaluation'));
+    assert.ok(score >= least, `${score} dB`);
+    const budgets = await budgetsOf(float, result, samples[0]);
+    assert.ok(
+      budgets.multiplies >= 0.9 && budgets.wideTensors <= 0.05 && budgets.size <= 0.35,
+      JSON.stringify(budgets),
+    );
+  });
+}
