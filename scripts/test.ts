@@ -1,4 +1,4 @@
-// Runs the suites named on the command line, or all: cpp, node and browser.
+// Runs the suites named on the command line, or all: cpp, node, browser and package.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
@@ -32,6 +32,9 @@ const suites: Record<string, () => void> = {
   },
   browser() {
     runFolder(newestNode, 'tests/browser', { QUANT8_PYTHON: onnxPython() });
+  },
+  package() {
+    runFolder(newestNode, 'tests/package', {});
   },
 };
 

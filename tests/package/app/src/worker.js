@@ -1,0 +1,3 @@
+import './plain.js';
+
+globalThis.result.then(postMessage, (error) => postMessage(String(error)));
