@@ -145,6 +145,10 @@ test('the options reach the quantizer, and regions say why they are float', asyn
   // Out of reach while 'narrow/relu' is forced to 8 bits.
   await demo.enter('Target SQNR, dB', '80');
   await demo.sees(demo.field('warnings'), 'TARGET_MISSED');
+  await demo.button('Remove the force on narrow/relu').click();
+  await demo.enter('Target SQNR, dB', '55');
+  await demo.idle();
+  assert.ok(Number.parseFloat(await demo.field('Outputs').locator('b').innerText()) > 53);
 });
 
 test('the keyboard walks the graph, forces a qtype and loads digits', async (t) => {
