@@ -22,16 +22,16 @@ async function innerActivations(model: Uint8Array) {
   await session.release();
   const after = new Set<string>();
   const written = new Map<string, boolean>();
-  for (const { inputs, outputs, outputQTypes } of steps) {
+  for (const { inputs, outputs, qtypes } of steps) {
     outputs.forEach((name, i) => {
-      if (is8Bit(outputQTypes[i]) || inputs.some((input) => after.has(input))) after.add(name);
-      written.set(name, written.get(name) || is8Bit(outputQTypes[i]));
+      if (is8Bit(qtypes.outputs[i]) || inputs.some((input) => after.has(input))) after.add(name);
+      written.set(name, written.get(name) || is8Bit(qtypes.outputs[i]));
     });
   }
   const before = new Set<string>();
-  for (const { inputs, outputs, inputQTypes } of [...steps].reverse()) {
+  for (const { inputs, outputs, qtypes } of [...steps].reverse()) {
     inputs.forEach((name, i) => {
-      if (is8Bit(inputQTypes[i]) || outputs.some((output) => before.has(output))) before.add(name);
+      if (is8Bit(qtypes.inputs[i]) || outputs.some((output) => before.has(output))) before.add(name);
     });
   }
   return [...written].filter(([name]) => after.has(name) && before.has(name));
