@@ -71,7 +71,8 @@ foreach(build fixed relaxed)
   # The loader supplies the instance, so the glue needs no code for Node.js and runs anywhere.
   target_link_options(quant8-${build} PRIVATE
     ${QUANT8_LINK_LEVEL} --no-entry -sMODULARIZE -sEXPORT_ES6 -sENVIRONMENT=web -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0
-    -sINCOMING_MODULE_JS_API=instantiateWasm -sINITIAL_MEMORY=4MB -sTEXTDECODER=2)
+    -sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory -sIMPORTED_MEMORY -sINITIAL_MEMORY=4MB
+    -sTEXTDECODER=2)
 
   if(CATCH2_INCLUDE_DIR)
     add_executable(tests-${build})

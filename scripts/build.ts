@@ -12,6 +12,11 @@ function guardAgainstMinifiers(glue: string): string {
   return glue.replace(twoPops, 'var [del, ptr] = destructors.splice(-2);');
 }
 
+/** Browsers refuse to decode text from shared memory, which threads use. */
+function copyBeforeDecoding(glue: string): string {
+  return glue.replaceAll(/(?<=\.decode\(HEAP\w+\.)subarray/g, 'slice');
+}
+
 function compileWasm(): Map<string, Buffer | string> {
   configure();
   buildTargets('quant8-fixed', 'quant8-relaxed');
@@ -23,7 +28,7 @@ function compileWasm(): Map<string, Buffer | string> {
   });
   // One glue file lets a user supply either wasm file without saying which it is.
   if (!fixedGlue || fixedGlue !== relaxedGlue) throw new Error('The two wasm builds need different JavaScript glue');
-  return files.set('glue.js', guardAgainstMinifiers(fixedGlue));
+  return files.set('glue.js', copyBeforeDecoding(guardAgainstMinifiers(fixedGlue)));
 }
 
 function readFolder(folder: string): Map<string, Buffer> {

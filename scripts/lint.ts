@@ -48,6 +48,7 @@ if (values.fix) {
   run('biome', ['ci', '--error-on-warnings']);
   run('tsc', ['--project', 'web', '--noEmit']);
   run('tsc', ['--project', '.']);
+  run('tsx', ['scripts/demo.ts', '--check']);
   const faults = [
     ...cppFiles
       .filter((file) => !file.startsWith('tests/'))

@@ -85,17 +85,21 @@ export function catch2Folder(): string {
   return cached('catch2', [found], (folder) => cpSync(found, join(folder, 'catch2', 'catch.hpp')));
 }
 
-/** Chromium from PATH or from Playwright's cache. It is installed if neither has it. */
-export function chromiumExecutable(): string {
-  const find = () => findOnPath('chromium', 'chromium-browser', 'google-chrome') ?? chromium.executablePath();
-  if (existsSync(find())) return find();
-  if (process.getuid?.() === 0 && findOnPath('apt-get')) {
+/** A program from PATH, by any of its names. As root on Debian, a missing one is installed. */
+export function debianProgram(packageName: string, ...names: string[]): string | undefined {
+  if (!findOnPath(...names) && process.getuid?.() === 0 && findOnPath('apt-get')) {
     run('apt-get', ['update', '-qq']);
-    run('apt-get', ['install', '-qqy', '--no-install-recommends', 'chromium']);
-  } else {
-    run('playwright-core', ['install', 'chromium']);
+    run('apt-get', ['install', '-qqy', '--no-install-recommends', packageName]);
   }
-  return find();
+  return findOnPath(...names);
+}
+
+/** Chromium from Playwright's cache or from PATH. It is installed if neither has it. */
+export function chromiumExecutable(): string {
+  const own = chromium.executablePath();
+  const found = existsSync(own) ? own : debianProgram('chromium', 'chromium', 'chromium-browser', 'google-chrome');
+  if (!found) run('playwright-core', ['install', 'chromium']);
+  return found ?? own;
 }
 
 /** A linter from conda-forge, else from PATH. */

@@ -9,7 +9,7 @@ export interface WasmSettings {
   wasmBinary?: ArrayBufferLike | Uint8Array;
   /** One of quant8's wasm files, compiled, for hosts that forbid compiling. */
   module?: WebAssembly.Module;
-  /** Accepted as in onnxruntime-web. quant8 runs on one thread. */
+  /** Above 1, runs use this many threads where memory can be shared. A page must be cross-origin isolated. */
   numThreads?: number;
   /** Moves new sessions, calibration, quantization and analysis to a worker. It is read by each such call. */
   proxy?: boolean;

@@ -3,6 +3,7 @@ import { env } from './env.js';
 import { messageOf, Quant8Error, quote } from './errors.js';
 import { open, requireOk, viewBytes } from './files.js';
 import type { Native } from './native.js';
+import { shareMemory, startThreads, threadsToUse } from './threads.js';
 import createNative from './wasm/glue.js';
 
 // (module (func (result v128) (i32x4.relaxed_dot_i8x16_i7x16_add_s zeros zeros zeros)))
@@ -36,6 +37,8 @@ function wasmLocation(): string | URL {
 export interface Compiled {
   module: WebAssembly.Module;
   origin: string;
+  /** Above 1, its memory is shared. */
+  threads: number;
 }
 
 const ourFiles = "quant8-fixed.wasm or quant8-relaxed.wasm from this release's dist/wasm";
@@ -75,32 +78,52 @@ function compileFix(cause: unknown): string {
 
 async function compile(): Promise<Compiled> {
   const { module, wasmBinary } = env.wasm;
-  if (module) return { module, origin: 'env.wasm.module' };
+  if (module) return { module, origin: 'env.wasm.module', threads: 1 };
+  const threads = threadsToUse();
+  const fromBytes = (bytes: Uint8Array<ArrayBuffer>) => WebAssembly.compile(threads > 1 ? shareMemory(bytes) : bytes);
   let origin = 'env.wasm.wasmBinary';
   try {
-    if (wasmBinary) return { module: await WebAssembly.compile(new Uint8Array(viewBytes(wasmBinary))), origin };
+    if (wasmBinary) return { module: await fromBytes(new Uint8Array(viewBytes(wasmBinary))), origin, threads };
     origin = 'env.wasm.wasmPaths';
     const location = wasmLocation();
     const base = baseUrl();
     origin = quote(String(base ? new URL(location, base) : location).slice(0, 500));
     const source = await download(location, origin);
-    return {
-      module: await ('ok' in source ? WebAssembly.compileStreaming(source) : WebAssembly.compile(source)),
-      origin,
-    };
+    if (!('ok' in source)) return { module: await fromBytes(source), origin, threads };
+    if (threads > 1) return { module: await fromBytes(new Uint8Array(await source.arrayBuffer())), origin, threads };
+    return { module: await WebAssembly.compileStreaming(source), origin, threads };
   } catch (cause) {
     throw cause instanceof Quant8Error ? cause : loadFailure(origin, messageOf(cause), compileFix(cause), cause);
   }
 }
 
-function instantiate({ module, origin }: Compiled): Promise<Native> {
-  return new Promise<Native>((resolve, reject) => {
-    createNative({
-      instantiateWasm: (imports, done) => void WebAssembly.instantiate(module, imports).then(done).catch(reject),
-    }).then(resolve, reject);
-  }).catch((cause: unknown) => {
+async function link({ module, threads: count }: Compiled): Promise<Native> {
+  const threads = count > 1 ? await startThreads(module, count) : undefined;
+  let instance: WebAssembly.Instance | undefined;
+  try {
+    const native = await new Promise<Native>((resolve, reject) => {
+      const instantiateWasm = async (imports: WebAssembly.Imports, done: (made: WebAssembly.Instance) => void) => {
+        instance = await WebAssembly.instantiate(module, imports);
+        done(instance);
+      };
+      createNative({
+        wasmMemory: threads?.memory,
+        instantiateWasm: (...args) => void instantiateWasm(...args).catch(reject),
+      }).then(resolve, reject);
+    });
+    threads?.attach(native, instance as WebAssembly.Instance);
+    return native;
+  } catch (error) {
+    threads?.stop();
+    throw error;
+  }
+}
+
+function instantiate(compiled: Compiled): Promise<Native> {
+  return link(compiled).catch((cause: unknown) => {
+    if (cause instanceof Quant8Error) throw cause;
     const fix = `It must be ${ourFiles}, not a file of onnxruntime-web. Unset it to use the package's own`;
-    throw loadFailure(origin, messageOf(cause), fix, cause);
+    throw loadFailure(compiled.origin, messageOf(cause), fix, cause);
   });
 }
 
@@ -141,5 +164,10 @@ export interface EngineInfo {
 /** Says which kernels run here, and how much memory they hold. */
 export async function engine(): Promise<EngineInfo> {
   const native = await loadNative();
-  return { kernel: native.kernelName(), threads: 1, heapBytes: native.heapBytes(), usedBytes: native.usedBytes() };
+  return {
+    kernel: native.kernelName(),
+    threads: native.threadCount(),
+    heapBytes: native.heapBytes(),
+    usedBytes: native.usedBytes(),
+  };
 }

@@ -103,6 +103,10 @@ export interface Native extends NativeQuantizer {
     rounding: number,
   ): Outcome<NativeOperand>;
   kernelName(): 'relaxed' | 'simd';
+  useThreads(count: number, lead: (task: number, context: number, tasks: number) => void): void;
+  threadCount(): number;
+  stackSetter(): number;
+  newStack(): number;
   heapBytes(): number;
   usedBytes(): number;
 }

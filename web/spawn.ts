@@ -1,30 +1,30 @@
-// Starts the proxy's worker. It lies beside the worker's script, as it does in a bundle.
+// Starts a worker whose script lies beside this file, as it does in a bundle.
 import type { TransferListItem } from 'node:worker_threads';
 import { messageOf, Quant8Error } from './errors.js';
-import type { Request } from './proxy/protocol.js';
 
-export interface Spawned {
+export interface Spawned<Request> {
   postMessage(request: Request, transfer: MessagePort[]): void;
   terminate(): void;
 }
 
-export const workerFile = 'quant8-worker.js';
-
-function spawnInBrowser(ownUrl: string): Worker {
+function spawnInBrowser(workerFile: string, inBundle: () => Worker, ownUrl: string): Worker {
   if (/^https?:/.test(ownUrl) && new URL(ownUrl).origin !== location.origin) {
     // A worker must come from the page's origin, but may import from a CDN.
     const script = `import ${JSON.stringify(new URL(workerFile, ownUrl))};`;
     return new Worker(URL.createObjectURL(new Blob([script], { type: 'text/javascript' })), { type: 'module' });
   }
-  // Bundlers build the workers that are started in exactly this form.
-  return new Worker(new URL('./quant8-worker.js', import.meta.url), { type: 'module' });
+  return inBundle();
 }
 
-export function spawn(onError: (problem: string) => void): Spawned {
+export function spawn<Request>(
+  workerFile: string,
+  inBundle: () => Worker,
+  onError: (problem: string) => void,
+): Spawned<Request> {
   const ownUrl = import.meta.url;
   try {
     if (typeof Worker === 'function') {
-      const worker = spawnInBrowser(ownUrl);
+      const worker = spawnInBrowser(workerFile, inBundle, ownUrl);
       worker.onerror = (event) => onError(event.message || "its script didn't load");
       return worker;
     }
@@ -39,6 +39,10 @@ export function spawn(onError: (problem: string) => void): Spawned {
       terminate: () => void worker.terminate(),
     };
   } catch (cause) {
-    throw new Quant8Error('LOAD_FAILED', `can't start a worker: ${messageOf(cause)}. Unset env.wasm.proxy`, { cause });
+    throw new Quant8Error(
+      'LOAD_FAILED',
+      `can't start a worker: ${messageOf(cause)}. Unset env.wasm.proxy and env.wasm.numThreads`,
+      { cause },
+    );
   }
 }

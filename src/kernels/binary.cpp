@@ -146,20 +146,21 @@ void combine_floats(Arithmetic arithmetic, Stream a, Stream b, float* result, si
 
 void combine_reals(Arithmetic arithmetic, const BroadcastOperand& a, const BroadcastOperand& b,
                    const BroadcastOperand& result, const Clamp& clamp) {
-  float a_chunk[kChunk];
-  float b_chunk[kChunk];
-  float result_chunk[kChunk];
   const bool clamps = clamp != Clamp{};
-  for (Runs runs = broadcast_runs(a.shape, b.shape, result.shape); !runs.done(); runs.next()) {
-    for (size_t i = 0; i < runs.length(); i += kChunk) {
-      const size_t count = std::min(kChunk, runs.length() - i);
-      float* target = result.values.target(runs.position() + i, result_chunk);
-      combine_floats(arithmetic, read_run(a.values, runs, 0, i, count, a_chunk),
-                     read_run(b.values, runs, 1, i, count, b_chunk), target, count);
-      if (clamps) apply(clamp, target, count);
-      result.values.write(runs.position() + i, count, target);
-    }
-  }
+  broadcast_runs(a.shape, b.shape, result.shape)
+      .in_parallel([&](const Runs& runs, size_t first, size_t last) {
+        float a_chunk[kChunk];
+        float b_chunk[kChunk];
+        float result_chunk[kChunk];
+        for (size_t i = first; i < last; i += kChunk) {
+          const size_t count = std::min(kChunk, last - i);
+          float* target = result.values.target(runs.position() + i, result_chunk);
+          combine_floats(arithmetic, read_run(a.values, runs, 0, i, count, a_chunk),
+                         read_run(b.values, runs, 1, i, count, b_chunk), target, count);
+          if (clamps) apply(clamp, target, count);
+          result.values.write(runs.position() + i, count, target);
+        }
+      });
 }
 
 void combine(Arithmetic arithmetic, const Tensor& a, const Tensor& b, const Tensor& result,

@@ -50,7 +50,7 @@ struct Saturator {
   // The zero point is added after rounding: adding an odd one first would move the ties.
   // NaN becomes the lowest code.
   I32x4 to_codes(F32x4 x) const {
-    return as<I32x4>(min(highest, max(lowest, x)) + kRoundingBias) + offset;
+    return as<I32x4>(min(highest, max(lowest, x)) + constant<kRoundingBias>) + offset;
   }
 
   template <class T>

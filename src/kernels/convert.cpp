@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/parallel.h"
 #include "kernels/codes.h"
 
 namespace quant8 {
@@ -105,6 +106,11 @@ void convert(const Tensor& source, const QType& from, const Tensor& target, cons
     return extent(shape, qtype.axis ? *qtype.axis + 1 : 0, shape.size());
   };
   const size_t count = source.size();
+  if (!from.axis && !to.axis) {
+    return parallel_elements(count, [&](size_t first, size_t last) {
+      convert(source.at(first), from.at(), target.at(first), to.at(), last - first, rounding);
+    });
+  }
   const size_t from_run = run_of(from);
   const size_t to_run = run_of(to);
   const size_t run = std::min(from_run, to_run);

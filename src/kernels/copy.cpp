@@ -1,5 +1,6 @@
 #include "kernels/copy.h"
 
+#include "base/parallel.h"
 #include "kernels/element_size.h"
 #include "kernels/runs.h"
 #include "kernels/simd.h"
@@ -23,6 +24,14 @@ void copy_bytes(std::byte* target, const std::byte* source, size_t size) {
     store(target + i, load<U8x16>(source + i));
   }
   store(target + size - kVector, load<U8x16>(source + size - kVector));
+}
+
+template <class T>
+void copy_spaced(const std::byte* source, ptrdiff_t source_step, std::byte* target,
+                 ptrdiff_t target_step, size_t count) {
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i, source += source_step, target += target_step)
+    store(target, load<T>(source));
 }
 
 class Gatherer {
@@ -86,27 +95,24 @@ void copy_strided(const std::byte* source, const Strides& strides, const Shape& 
   if (shape.size() > 1 && shape.back() <= kShortAxis && strides.back() != 1) {
     std::rotate(order.begin(), order.end() - 1, order.end());
   }
-  Runs runs(permuted(shape, order), permuted(strides, order), permuted(strides_of(shape), order));
-  const size_t length = runs.length();
-  const ptrdiff_t source_step = runs.step(0);
-  const ptrdiff_t target_step = runs.step(1);
+  const Runs all(permuted(shape, order), permuted(strides, order),
+                 permuted(strides_of(shape), order));
   visit_size(element_size, [&]<class T>(T) {
     constexpr ptrdiff_t kSize = sizeof(T);
-    for (; !runs.done(); runs.next()) {
-      const std::byte* from = source + runs.offset(0) * kSize;
-      std::byte* to = target + runs.offset(1) * kSize;
-      if (source_step == 1 && target_step == 1) {
-        copy_bytes(to, from, length * kSize);
-        continue;
+    const ptrdiff_t source_step = all.step(0) * kSize;
+    const ptrdiff_t target_step = all.step(1) * kSize;
+    all.in_parallel([=](const Runs& runs, size_t first, size_t last) {
+      const std::byte* from =
+          source + runs.offset(0) * kSize + static_cast<ptrdiff_t>(first) * source_step;
+      std::byte* to = target + runs.offset(1) * kSize + static_cast<ptrdiff_t>(first) * target_step;
+      if (source_step == kSize && target_step == kSize)
+        return copy_bytes(to, from, (last - first) * kSize);
+      if (source_step == 0 && target_step == kSize) {
+        std::fill_n(reinterpret_cast<T*>(to), last - first, load<T>(from));
+        return;
       }
-      if (source_step == 0 && target_step == 1) {
-        std::fill_n(reinterpret_cast<T*>(to), length, load<T>(from));
-        continue;
-      }
-      for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(length); ++i) {
-        store(to + i * target_step * kSize, load<T>(from + i * source_step * kSize));
-      }
-    }
+      copy_spaced<T>(from, source_step, to, target_step, last - first);
+    });
   });
 }
 
@@ -147,22 +153,25 @@ void concatenate_part(const Tensor& part, const Encoding& from, const Tensor& wh
   std::byte* target = whole.at(offset * extent(whole.shape, axis + 1, rank));
 
   // Short rows are converted many at a time, then spread out.
-  alignas(kAlignment) std::byte converted[4096];
-  const size_t batch = from == to ? rows : sizeof(converted) / row_bytes;
-  for (size_t row = 0; row < rows; row += std::max<size_t>(batch, 1)) {
-    const std::byte* source = part.at(row * row_size);
-    if (batch <= 1) {
-      convert(source, from, target + row * stride, to, row_size, rounding);
-      continue;
-    }
-    const size_t count = std::min(batch, rows - row);
-    if (from != to) {
-      convert(source, from, converted, to, count * row_size, rounding);
-      source = converted;
-    }
-    for (size_t i = 0; i < count; ++i)
-      copy_bytes(target + (row + i) * stride, source + i * row_bytes, row_bytes);
-  }
+  parallel_ranges(rows, row_size * uint64_t{kElementCost},
+                  [&](size_t first, size_t last, size_t /*thread*/) {
+                    alignas(kAlignment) std::byte converted[4096];
+                    const size_t batch = from == to ? rows : sizeof(converted) / row_bytes;
+                    for (size_t row = first; row < last; row += std::max<size_t>(batch, 1)) {
+                      const std::byte* source = part.at(row * row_size);
+                      if (batch <= 1) {
+                        convert(source, from, target + row * stride, to, row_size, rounding);
+                        continue;
+                      }
+                      const size_t count = std::min(batch, last - row);
+                      if (from != to) {
+                        convert(source, from, converted, to, count * row_size, rounding);
+                        source = converted;
+                      }
+                      for (size_t i = 0; i < count; ++i)
+                        copy_bytes(target + (row + i) * stride, source + i * row_bytes, row_bytes);
+                    }
+                  });
 }
 
 }  // namespace quant8

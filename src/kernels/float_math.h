@@ -38,14 +38,6 @@ F32x4 by_lane(F32x4 x, const Function& function) {
   return F32x4{function(x[0]), function(x[1]), function(x[2]), function(x[3])};
 }
 
-// The highest power comes first.
-template <class... Terms>
-F32x4 polynomial(F32x4 x, float first, Terms... terms) {
-  F32x4 sum = splat(first);
-  ((sum = sum * x + terms), ...);
-  return sum;
-}
-
 // Recomputes the lanes of `y` that a fast formula doesn't cover.
 inline F32x4 patched(F32x4 y, I32x4 is_covered, F32x4 x, double (*exact)(double)) {
   if ((is_covered[0] & is_covered[1] & is_covered[2] & is_covered[3]) != 0) return y;
@@ -58,33 +50,36 @@ inline F32x4 patched(F32x4 y, I32x4 is_covered, F32x4 x, double (*exact)(double)
 
 inline F32x4 sigmoid(F32x4 x) {
   const F32x4 e = exp_of_negative(-abs(x));
-  return (x < 0.0F ? e : splat(1.0F)) / (1.0F + e);
+  return (x < 0.0F ? e : constant<1.0F>) / (constant<1.0F> + e);
 }
 
 inline F32x4 tanh(F32x4 x) {
   const F32x4 size = abs(x);
   // The closed form cancels near 0, where the Taylor series is short.
   const F32x4 series =
-      size * polynomial(x * x, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
+      size * polynomial<62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F>(x * x);
   const F32x4 e = exp_of_negative(size * -2.0F);
   return with_sign(size < 0.3F ? series : (1.0F - e) / (1.0F + e), x);
 }
 
 // A rational minimax fit, up to where erf rounds to 1.
 inline F32x4 erf(F32x4 x) {
-  const F32x4 size = abs(x);
+  x = min(max(x, constant<-4.0F>), constant<4.0F>);
   const F32x4 square = x * x;
-  const F32x4 above = polynomial(square, 2.05010084e-06F, 0.000284881036F, 0.00376554264F,
-                                 0.0527484972F, 0.190404735F, 1.12837915F);
-  const F32x4 below = polynomial(square, 3.80917661e-05F, 0.00116251738F, 0.0149690691F,
-                                 0.114108398F, 0.502074545F, 1.0F);
-  return with_sign(size > 3.92F ? splat(1.0F) : min(size * above / below, splat(1.0F)), x);
+  const F32x4 above = polynomial<2.05010084e-06F, 0.000284881036F, 0.00376554264F, 0.0527484972F,
+                                 0.190404735F, 1.12837915F>(square);
+  const F32x4 below =
+      polynomial<3.80917661e-05F, 0.00116251738F, 0.0149690691F, 0.114108398F, 0.502074545F, 1.0F>(
+          square);
+  // Past the fit, x itself is beyond the bounds.
+  const F32x4 y = square > constant<3.92F * 3.92F> ? x : x * above / below;
+  return min(max(y, constant<-1.0F>), constant<1.0F>);
 }
 
 // log(1 + x) = 2 atanh(x / (2 + x)), for x from -1/2 to 1.
 inline F32x4 log_near_one(F32x4 x) {
   const F32x4 s = x / (2.0F + x);
-  return s * polynomial(s * s, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F);
+  return s * polynomial<2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F>(s * s);
 }
 
 inline F32x4 log(F32x4 x) {
@@ -109,8 +104,8 @@ inline F32x4 sine(F32x4 x, bool is_cosine) {
       __builtin_convertvector(__builtin_convertvector(x, F64x4) -
                                   __builtin_convertvector(to_float(turns) - shift, F64x4) * M_PI,
                               F32x4);
-  const F32x4 y = r * polynomial(r * r, 1.0F / 6227020800, -1.0F / 39916800, 1.0F / 362880,
-                                 -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F);
+  const F32x4 y = r * polynomial<1.0F / 6227020800, -1.0F / 39916800, 1.0F / 362880, -1.0F / 5040,
+                                 1.0F / 120, -1.0F / 6, 1.0F>(r * r);
   using Exact = double (*)(double);
   return patched(as<F32x4>(as<U32x4>(y) ^ (as<U32x4>(turns) << 31)), abs(x) < 1e6F, x,
                  is_cosine ? Exact{std::cos} : Exact{std::sin});

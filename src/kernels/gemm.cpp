@@ -43,8 +43,8 @@ void wide_gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOut
                                       round_up(kMostSums / width / right.columns + 1, kTileRows));
   const size_t band_size = band_height * width * right.columns;
   Scratch::Frame frame(scratch);
-  auto* all_partials = frame.take<int32_t>(uint64_t{thread_count()} * band_size);
-  auto* all_sums = frame.take<double>(uint64_t{thread_count()} * band_size);
+  const PerThread<int32_t> all_partials(frame, band_size);
+  const PerThread<double> all_sums(frame, band_size);
   const GemmOutput raw = {.dtype = DType::kInt32, .row_stride = right.columns};
   std::optional<Product> products[2][2];
   for (size_t digit = 0; digit < digit_count(left.dtype); ++digit) {
@@ -55,8 +55,8 @@ void wide_gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOut
   }
 
   parallel_for(divide_up(left.window.y.output, band_height), [&](size_t band, size_t thread) {
-    int32_t* partial = all_partials + thread * band_size;
-    double* sums = all_sums + thread * band_size;
+    int32_t* partial = all_partials[thread];
+    double* sums = all_sums[thread];
     const size_t first = band * band_height;
     const size_t height = std::min(band_height, left.window.y.output - first);
     const size_t count = height * width * right.columns;

@@ -1,5 +1,6 @@
 #include "kernels/lookup.h"
 
+#include "base/parallel.h"
 #include "kernels/simd.h"
 
 namespace quant8 {
@@ -25,9 +26,11 @@ void look_up_as(const T* table, const uint8_t* source, T* target, size_t count) 
 
 void look_up(const Tensor& table, const Tensor& source, const Tensor& target) {
   const auto as_elements = [&]<class T>(T) {
-    look_up_as(reinterpret_cast<const T*>(table.data),
-               reinterpret_cast<const uint8_t*>(source.data), reinterpret_cast<T*>(target.data),
-               source.size());
+    parallel_elements(source.size(), [&](size_t first, size_t last) {
+      look_up_as(reinterpret_cast<const T*>(table.data),
+                 reinterpret_cast<const uint8_t*>(source.data) + first,
+                 reinterpret_cast<T*>(target.data) + first, last - first);
+    });
   };
   switch (size_of(table.dtype)) {
     case 1: return as_elements(uint8_t{});

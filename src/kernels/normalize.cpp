@@ -1,5 +1,6 @@
 #include "kernels/normalize.h"
 
+#include "base/parallel.h"
 #include "kernels/float_math.h"
 #include "kernels/reduce.h"
 
@@ -97,18 +98,24 @@ void softmax(const Reals& source, const AroundAxis& axes, bool takes_log, const 
              Scratch& scratch) {
   const size_t block = axes.length * axes.inner;
   Scratch::Frame frame(scratch);
-  auto* buffer = frame.take<float>(source.is_float() && target.is_float() ? 0 : block);
-  auto* exponentials = frame.take<float>(axes.inner == 1 ? block + 4 : uint64_t{4} * axes.length);
-  for (size_t i = 0; i < axes.outer; ++i) {
-    const float* x = source.read(i * block, block, buffer);
-    float* y = target.target(i * block, buffer);
-    if (axes.inner == 1) {
-      softmax_row(x, axes.length, takes_log, exponentials, y);
-    } else {
-      softmax_columns(x, axes.length, axes.inner, takes_log, exponentials, y);
-    }
-    target.write(i * block, block, y);
-  }
+  const PerThread<float> buffers(frame, source.is_float() && target.is_float() ? 0 : block);
+  const PerThread<float> all_exponentials(frame,
+                                          axes.inner == 1 ? block + 4 : uint64_t{4} * axes.length);
+  parallel_ranges(axes.outer, uint64_t{4 * kElementCost} * block,
+                  [&](size_t first, size_t last, size_t thread) {
+                    float* buffer = buffers[thread];
+                    float* exponentials = all_exponentials[thread];
+                    for (size_t i = first; i < last; ++i) {
+                      const float* x = source.read(i * block, block, buffer);
+                      float* y = target.target(i * block, buffer);
+                      if (axes.inner == 1) {
+                        softmax_row(x, axes.length, takes_log, exponentials, y);
+                      } else {
+                        softmax_columns(x, axes.length, axes.inner, takes_log, exponentials, y);
+                      }
+                      target.write(i * block, block, y);
+                    }
+                  });
 }
 
 void normalize_rows(const RowNormalization& task, const Reals& source, const Reals& target,
@@ -117,24 +124,28 @@ void normalize_rows(const RowNormalization& task, const Reals& source, const Rea
   const float* scales = task.scales;
   const float* biases = task.biases;
   Scratch::Frame frame(scratch);
-  auto* buffer = frame.take<float>(length);
-  for (size_t row = 0; row < task.rows; ++row) {
-    const float* x = source.read(row * length, length, buffer);
-    const auto count = static_cast<double>(length);
-    const auto mean = static_cast<float>(sum_of(x, length) / count);
-    const auto factor =
-        static_cast<float>(1 / std::sqrt(squared_distance(x, length, mean) / count + task.epsilon));
-    if (task.means != nullptr) task.means[row] = mean;
-    if (task.inverse_deviations != nullptr) task.inverse_deviations[row] = factor;
-    float* y = target.target(row * length, buffer);
-    for (size_t i = 0; i < length; i += 4) {
-      F32x4 v = (load<F32x4>(x + i) - mean) * factor;
-      if (scales != nullptr) v *= load<F32x4>(scales + i);
-      if (biases != nullptr) v += load<F32x4>(biases + i);
-      store_some(y + i, v, length - i);
-    }
-    target.write(row * length, length, y);
-  }
+  const PerThread<float> buffers(frame, length);
+  parallel_ranges(task.rows, uint64_t{kElementCost} * length,
+                  [&](size_t first, size_t last, size_t thread) {
+                    float* buffer = buffers[thread];
+                    for (size_t row = first; row < last; ++row) {
+                      const float* x = source.read(row * length, length, buffer);
+                      const auto count = static_cast<double>(length);
+                      const auto mean = static_cast<float>(sum_of(x, length) / count);
+                      const auto factor = static_cast<float>(
+                          1 / std::sqrt(squared_distance(x, length, mean) / count + task.epsilon));
+                      if (task.means != nullptr) task.means[row] = mean;
+                      if (task.inverse_deviations != nullptr) task.inverse_deviations[row] = factor;
+                      float* y = target.target(row * length, buffer);
+                      for (size_t i = 0; i < length; i += 4) {
+                        F32x4 v = (load<F32x4>(x + i) - mean) * factor;
+                        if (scales != nullptr) v *= load<F32x4>(scales + i);
+                        if (biases != nullptr) v += load<F32x4>(biases + i);
+                        store_some(y + i, v, length - i);
+                      }
+                      target.write(row * length, length, y);
+                    }
+                  });
 }
 
 void find_moments(const Reals& source, const AroundAxis& axes, double* means, double* variances) {

@@ -3,8 +3,6 @@
 #include <numeric>
 #include <utility>
 
-#include "base/parallel.h"
-
 namespace quant8 {
 namespace {
 
@@ -46,19 +44,18 @@ Product::Product(const LeftOperand& left, size_t digit, const PackedMatrix& righ
       kernel_(*right.kernel),
       staging_(left, kernel_.left_dtype, digit, frame, band_height),
       has_row_scales_(left.affine.scales.varies() || output.affine.scales.varies()),
-      band_rows_(band_height * left.window.x.output),
       panel_bytes_(right.panel_size() * (is_integer(kernel_) ? 1 : sizeof(float))),
       block_panels_(std::min(kBlockBytes / std::max<size_t>(panel_bytes_, 1) + 1,
                              panel_count(right.columns))) {
-  const uint64_t threads = thread_count();
-  rows_ = frame.take<const std::byte*>(threads * band_rows_);
+  const size_t band_rows = band_height * left.window.x.output;
+  rows_ = {frame, band_rows};
   if (has_row_scales_ || plane.has_zero_points || left.affine.zero_points.varies() ||
       output.affine.zero_points.varies() || !output.row_bias.values.empty()) {
-    row_terms_ = frame.take<RowTerms>(threads * band_rows_);
+    row_terms_ = {frame, band_rows};
   }
-  if (kernel_.widened_tiles != nullptr && band_rows_ >= kRowsWorthWidening &&
+  if (kernel_.widened_tiles != nullptr && band_rows >= kRowsWorthWidening &&
       right.columns >= kPanelColumns) {
-    widened_ = frame.take<int16_t>(threads * block_panels_ * panel_bytes_);
+    widened_ = {frame, block_panels_ * panel_bytes_};
   }
   prepare_context(frame);
   prepare_columns(frame);
@@ -140,7 +137,7 @@ RowTerms Product::row_terms(size_t index, const std::byte* row) const {
 
 void Product::multiply(const Part& part, std::byte* target, size_t thread) const {
   const Window& window = left_.window;
-  const std::byte** rows = rows_ + thread * band_rows_;
+  const std::byte** rows = rows_[thread];
   const std::byte* band = staging_.stage(part.first_row, part.height, thread);
   const size_t width = window.x.output;
   const size_t step = window.x.stride * staging_.pixel_bytes();
@@ -152,8 +149,8 @@ void Product::multiply(const Part& part, std::byte* target, size_t thread) const
                  .row_count = part.height * width,
                  .output = target,
                  .output_stride = output_.row_stride * size_of(output_.dtype)};
-  if (row_terms_ != nullptr) {
-    RowTerms* terms = row_terms_ + thread * band_rows_;
+  if (row_terms_) {
+    RowTerms* terms = row_terms_[thread];
     for (size_t i = 0; i < tiles.row_count; ++i)
       terms[i] = row_terms(part.first_row * width + i, rows[i]);
     tiles.row_terms = terms;
@@ -176,8 +173,8 @@ void Product::multiply_block(Tiles tiles, size_t thread) const {
   const size_t singles = count < kTileRows ? count : count % kTileRows == 1 ? 1 : 0;
   if (singles > 0) kernel_.single_rows(context_, tiles.some_rows(count - singles, singles));
   tiles.row_count -= singles;
-  if (widened_ == nullptr || count < kRowsWorthWidening) return kernel_.full_tiles(context_, tiles);
-  int16_t* widened = widened_ + thread * block_panels_ * panel_bytes_;
+  if (!widened_ || count < kRowsWorthWidening) return kernel_.full_tiles(context_, tiles);
+  int16_t* widened = widened_[thread];
   widen(reinterpret_cast<const int8_t*>(tiles.panels), tiles.panel_count * panel_bytes_, widened);
   tiles.panels = reinterpret_cast<const std::byte*>(widened);
   kernel_.widened_tiles(context_, tiles);

@@ -39,14 +39,12 @@ class Product {
   const Microkernel& kernel_;
   Staging staging_;
   bool has_row_scales_;
-  size_t band_rows_;
   size_t panel_bytes_;
   size_t block_panels_;
   ColumnTerms* column_terms_ = nullptr;
-  // Each thread has its own stretch of these.
-  const std::byte** rows_ = nullptr;
-  RowTerms* row_terms_ = nullptr;
-  int16_t* widened_ = nullptr;
+  PerThread<const std::byte*> rows_;
+  PerThread<RowTerms> row_terms_;
+  PerThread<int16_t> widened_;
 };
 
 }  // namespace quant8

@@ -19,4 +19,16 @@ Runs::Runs(const Shape& shape, const Strides& first, const Strides& second)
   length_ = static_cast<size_t>(axes_[0].size);
 }
 
+Runs Runs::from(size_t position) const {
+  Runs runs = *this;
+  auto index = static_cast<ptrdiff_t>(position / length_);
+  runs.position_ = index * length_;
+  for (size_t i = 1; i < rank_ && index > 0; index /= axes_[i++].size) {
+    runs.axes_[i].index = index % axes_[i].size;
+    for (const size_t operand : {0, 1})
+      runs.offsets_[operand] += runs.axes_[i].index * axes_[i].strides[operand];
+  }
+  return runs;
+}
+
 }  // namespace quant8

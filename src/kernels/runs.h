@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/parallel.h"
 #include "base/shape.h"
 
 namespace quant8 {
@@ -15,6 +16,17 @@ class Runs {
   bool done() const { return position_ == total_; }
   void next();
 
+  // Calls `body(runs, first, last)` on stretches of runs that cover them all, on any thread.
+  template <class Body>
+  void in_parallel(const Body& body) const {
+    parallel_elements(total_, [&](size_t first, size_t last) {
+      for (Runs runs = from(first); runs.position_ < last; runs.next()) {
+        body(runs, std::max(first, runs.position_) - runs.position_,
+             std::min(last - runs.position_, length_));
+      }
+    });
+  }
+
   size_t length() const { return length_; }
   // Elements before this run, which is its offset in a dense tensor.
   size_t position() const { return position_; }
@@ -27,6 +39,9 @@ class Runs {
     ptrdiff_t index = 0;
     std::array<ptrdiff_t, 2> strides{};
   };
+
+  // At the run that holds an element.
+  Runs from(size_t position) const;
 
   std::array<Axis, kMaxRank> axes_;  // innermost first
   size_t rank_ = 0;

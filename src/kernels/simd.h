@@ -44,6 +44,11 @@ To as(From bits) {
 inline F32x4 splat(float x) { return F32x4{x, x, x, x}; }
 inline I32x4 splat(int32_t x) { return I32x4{x, x, x, x}; }
 inline U32x4 splat(uint32_t x) { return U32x4{x, x, x, x}; }
+// Newer V8 rebuilds a constant vector at each use, which doubles the time of a polynomial. The
+// compiler can't know that this never changes, and so loads it instead.
+template <float Value>
+inline F32x4 constant = {Value, Value, Value, Value};
+
 inline F32x4 to_float(I32x4 x) { return __builtin_convertvector(x, F32x4); }
 
 template <class V>

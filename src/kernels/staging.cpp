@@ -1,6 +1,5 @@
 #include "kernels/staging.h"
 
-#include "base/parallel.h"
 #include "kernels/codes.h"
 #include "kernels/digits.h"
 
@@ -35,11 +34,7 @@ Staging::Staging(const LeftOperand& left, DType dtype, size_t digit, Scratch::Fr
   pixel_bytes_ = window.channels * size_of(dtype);
   row_bytes_ = width_ * pixel_bytes_;
   if (!in_place) {
-    // A microkernel reads a little past a band, where no other thread may be writing.
-    const uint64_t bytes =
-        uint64_t{window.y.span(most_output_rows)} * width_ * pixel_bytes_ + kReadSlack;
-    bands_ = frame.take<std::byte>(thread_count() * bytes);
-    band_bytes_ = static_cast<size_t>(bytes);
+    bands_ = {frame, uint64_t{window.y.span(most_output_rows)} * width_ * pixel_bytes_};
   }
 }
 
@@ -95,8 +90,8 @@ const std::byte* Staging::stage(size_t first, size_t output_rows, size_t thread)
   const auto* image = static_cast<const std::byte*>(left_.data);
   const size_t source_pixel_bytes = pixel_stride * size_of(left_.dtype);
   const size_t top = first * y.stride;
-  if (bands_ == nullptr) return image + top * row_bytes_;
-  std::byte* band = bands_ + thread * band_bytes_;
+  if (!bands_) return image + top * row_bytes_;
+  std::byte* band = bands_[thread];
 
   const size_t before = std::min(x.pad_before, width_);
   const size_t inside = std::min(x.input, width_ - before);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/parallel.h"
 #include "kernels/gemm.h"
 
 namespace quant8 {
@@ -42,8 +43,7 @@ class Staging {
   size_t width_;
   size_t pixel_bytes_;
   size_t row_bytes_;
-  size_t band_bytes_ = 0;
-  std::byte* bands_ = nullptr;  // one for each thread, or null when reading in place
+  PerThread<std::byte> bands_;  // none when reading in place
 };
 
 }  // namespace quant8

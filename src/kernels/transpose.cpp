@@ -26,13 +26,15 @@ struct Plane {
 // Interleaving the two halves of the vectors rotates the bits of each element's position by one,
 // so doing it once for each bit of a lane's index swaps rows and columns.
 template <class V>
-void transpose_tile(const std::byte* source, ptrdiff_t source_step, std::byte* target,
-                    ptrdiff_t target_step) {
+[[gnu::always_inline]] inline void transpose_tile(const std::byte* source, ptrdiff_t source_step,
+                                                  std::byte* target, ptrdiff_t target_step,
+                                                  ptrdiff_t columns = sizeof(V)) {
   constexpr ptrdiff_t kLanes = sizeof(V) / sizeof(V{}[0]);
   constexpr std::make_index_sequence<kLanes> kEachLane;
   std::array<V, kLanes> tile;
 #pragma GCC unroll 16
-  for (ptrdiff_t i = 0; i < kLanes; ++i) tile[i] = load<V>(source + i * source_step);
+  for (ptrdiff_t i = 0; i < kLanes; ++i)
+    tile[i] = load<V>(source + (i < columns ? i : 0) * source_step);
 #pragma GCC unroll 4
   for (ptrdiff_t round = 1; round < kLanes; round *= 2) {
     const std::array<V, kLanes> old = tile;
@@ -46,10 +48,30 @@ void transpose_tile(const std::byte* source, ptrdiff_t source_step, std::byte* t
   for (ptrdiff_t i = 0; i < kLanes; ++i) store(target + i * target_step, tile[i]);
 }
 
+// For fewer columns than lanes, such as an image's channels, in rows that follow one another. What
+// a store writes past its row is overwritten by the next ones, so the last rows go one by one.
+template <class V>
+void transpose_narrow_plane(const std::byte* source, const Plane plane, std::byte* target) {
+  using T = std::remove_cvref_t<decltype(V{}[0])>;
+  constexpr size_t kLanes = sizeof(V) / sizeof(T);
+  const auto columns = static_cast<ptrdiff_t>(plane.columns);
+  const std::byte* end = target + plane.rows * plane.target_step;
+  for (; end - target >= ptrdiff_t{kLanes - 1} * plane.target_step + ptrdiff_t{sizeof(V)};
+       source += sizeof(V), target += kLanes * plane.target_step) {
+    transpose_tile<V>(source, plane.source_step, target, plane.target_step, columns);
+  }
+  for (; target != end; source += sizeof(T)) {
+#pragma GCC unroll 1
+    for (ptrdiff_t i = 0; i < columns; ++i, target += sizeof(T))
+      store(target, load<T>(source + i * plane.source_step));
+  }
+}
+
 template <class V>
 void transpose_plane(const std::byte* source, const Plane plane, std::byte* target) {
   constexpr size_t kSize = sizeof(V{}[0]);
   constexpr size_t kLanes = sizeof(V) / kSize;
+  if (plane.columns < kLanes) return transpose_narrow_plane<V>(source, plane, target);
   // A band of columns is few enough cache lines of the source to stay cached down the rows.
   constexpr size_t kBand = 64;
   for (size_t band = 0; band < plane.columns; band += kBand) {
@@ -93,7 +115,8 @@ bool transpose_in_tiles(const std::byte* source, const Strides& strides, const S
   auto [sizes, steps] = merged(shape, strides);
   const auto axis = static_cast<size_t>(std::ranges::find(steps, 1) - steps.begin());
   const auto lanes = static_cast<int64_t>(sizeof(U8x16) / element_size);
-  if (axis + 1 >= sizes.size() || sizes[axis] < lanes || sizes.back() < lanes) return false;
+  if (axis + 1 >= sizes.size() || sizes[axis] < lanes || sizes.back() == 0) return false;
+  if (sizes.back() < lanes && axis + 2 != sizes.size()) return false;
 
   const Strides target_steps = strides_of(sizes);
   const auto bytes = static_cast<ptrdiff_t>(element_size);

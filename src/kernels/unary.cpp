@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/parallel.h"
 #include "kernels/float_math.h"
 #include "kernels/wide.h"
 
@@ -95,8 +96,10 @@ void apply(const Unary& function, const float* source, float* target, size_t cou
     case Kind::kExp: return each([](F32x4 x) { return simd::exp(x); });
     case Kind::kFloor: return each_lane([](float x) { return std::floor(x); });
     case Kind::kGelu:
-      return each(
-          [](F32x4 x) { return x * 0.5F * (simd::erf(x * static_cast<float>(M_SQRT1_2)) + 1.0F); });
+      return each([](F32x4 x) {
+        return x * constant<0.5F> *
+               (simd::erf(x * constant<static_cast<float>(M_SQRT1_2)>) + constant<1.0F>);
+      });
     case Kind::kHardSigmoid: return each([=](F32x4 x) { return hard_sigmoid(x, alpha, beta); });
     case Kind::kHardSwish: return each([](F32x4 x) { return x * hard_sigmoid(x, 1.0F / 6, 0.5F); });
     case Kind::kIsInfinite:
@@ -158,13 +161,15 @@ void apply_wide(const Unary& function, const Tensor& source, const Tensor& targe
 }
 
 void apply(const Unary& function, const Reals& source, const Reals& target, size_t count) {
-  float chunk[kChunk];
-  for (size_t i = 0; i < count; i += kChunk) {
-    const size_t size = std::min(kChunk, count - i);
-    float* result = target.target(i, chunk);
-    apply(function, source.read(i, size, chunk), result, size);
-    target.write(i, size, result);
-  }
+  parallel_elements(count, [&](size_t first, size_t last) {
+    float chunk[kChunk];
+    for (size_t i = first; i < last; i += kChunk) {
+      const size_t size = std::min(kChunk, last - i);
+      float* result = target.target(i, chunk);
+      apply(function, source.read(i, size, chunk), result, size);
+      target.write(i, size, result);
+    }
+  });
 }
 
 void apply(const Clamp& clamp, float* values, size_t count) {

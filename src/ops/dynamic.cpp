@@ -2,11 +2,26 @@
 
 #include <cmath>
 
+#include "base/parallel.h"
 #include "kernels/reduce.h"
 #include "ops/rewrite.h"
 
 namespace quant8 {
 namespace {
+
+Extremes extremes_of(std::span<const float> values, Scratch& scratch) {
+  Scratch::Frame frame(scratch);
+  const std::span by_thread(frame.take<Extremes>(thread_count()), thread_count());
+  std::ranges::fill(by_thread, Extremes{});
+  const auto include = [](Extremes& all, const Extremes& some) {
+    all = {std::min(all.min, some.min), std::max(all.max, some.max)};
+  };
+  parallel_ranges(values.size(), kElementCost, [&](size_t first, size_t last, size_t thread) {
+    include(by_thread[thread], find_extremes(values.subspan(first, last - first)));
+  });
+  for (const Extremes& some : by_thread) include(by_thread[0], some);
+  return by_thread[0];
+}
 
 class DynamicQuantizeLinear : public Op {
  public:
@@ -16,15 +31,17 @@ class DynamicQuantizeLinear : public Op {
 
   void run(const Run& run) override {
     const std::span<const float> values = run.input().values<const float>();
-    const Extremes extremes = find_extremes(values);
+    const Extremes extremes = extremes_of(values, run.scratch);
     const float lowest = std::min(extremes.min, 0.0F);
     const float step = (std::max(extremes.max, 0.0F) - lowest) / 255;
     const float scale = step == 0 ? 1 : step;
     const auto zero_point = static_cast<uint8_t>(std::nearbyint(std::min(-lowest / scale, 255.0F)));
     run.output(1).values<float>()[0] = scale;
     run.output(2).values<uint8_t>()[0] = zero_point;
-    convert(values.data(), {}, run.output().data, {DType::kUint8, scale, zero_point},
-            values.size());
+    parallel_elements(values.size(), [&](size_t first, size_t last) {
+      convert(&values[first], {}, run.output().at(first), {DType::kUint8, scale, zero_point},
+              last - first);
+    });
   }
 };
 

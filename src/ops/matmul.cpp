@@ -1,4 +1,5 @@
 #include "kernels/binary.h"
+#include "ops/einsum.h"
 #include "ops/finish.h"
 #include "ops/matrix_product.h"
 #include "ops/table.h"
@@ -242,6 +243,7 @@ constexpr auto kRows = std::to_array<OpRow>({
      .data_inputs = 2,
      .takes_only_floats = true,
      .parse = parse_as<Gemm>,
+     .upgrade = upgrade_wide_product,
      .role = Role::kComputing,
      .weight_axis = gemm_weight_axis,
      .product_factor =
@@ -252,6 +254,7 @@ constexpr auto kRows = std::to_array<OpRow>({
      .data_inputs = 2,
      .takes_only_floats = true,
      .parse = parse_as<MatMul>,
+     .upgrade = upgrade_wide_product,
      .role = Role::kComputing,
      .weight_axis = matmul_weight_axis,
      .fuses_clamp = true},

@@ -18,7 +18,8 @@ const { root } = protobuf.parse(`
   }
   message Attribute {
     optional string name = 1; optional float f = 2; optional int64 i = 3; optional string s = 4;
-    optional Data t = 5; repeated float floats = 7; repeated int64 ints = 8; optional int32 type = 20;
+    optional Data t = 5; repeated float floats = 7; repeated int64 ints = 8; repeated string strings = 9;
+    optional int32 type = 20;
   }
   message Data {
     repeated int64 dims = 1; optional int32 type = 2; repeated float floats = 4 [packed = true];
@@ -37,7 +38,8 @@ const Data = root.lookupType('Data');
 // biome-ignore format: a table
 const typeNumbers = { float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float64: 11, uint32: 12, uint64: 13 };
 
-type AttributeValue = number | string | number[] | Tensor | { float: number } | { floats: number[] };
+type AttributeValue =
+  number | string | number[] | Tensor | { float: number } | { floats: number[] } | { strings: string[] };
 type Dims = (number | string)[];
 /** The dims of a float32 tensor, or a type with dims. Null for an unknown shape. */
 type Declaration = Dims | null | { type: TensorType; dims: Dims | null };
@@ -92,6 +94,7 @@ function encodeAttribute([name, value]: [string, AttributeValue]) {
   if (typeof value === 'string') return { name, type: 3, s: value };
   if (Array.isArray(value)) return { name, type: 7, ints: value };
   if (value instanceof Tensor) return { name, type: 4, t: encodeData('', value) };
+  if ('strings' in value) return { name, type: 8, strings: value.strings };
   return 'float' in value ? { name, type: 1, f: value.float } : { name, type: 6, floats: value.floats };
 }
 

@@ -2,7 +2,8 @@
 import { env } from '../env.js';
 import { messageOf, Quant8Error, quote } from '../errors.js';
 import { baseUrl, withCompiled } from '../loader.js';
-import { type Spawned, spawn, workerFile } from '../spawn.js';
+import type { Spawned } from '../spawn.js';
+import { spawnProxy, workerFile } from '../spawn-proxy.js';
 import { Packer } from './pack.js';
 import type { FromPage, FromWorker, Request, Target } from './protocol.js';
 
@@ -13,12 +14,12 @@ interface CallOptions {
 }
 
 export class Connection {
-  readonly #worker: Spawned;
+  readonly #worker: Spawned<Request>;
   readonly #onCrash = new Set<(error: Quant8Error) => void>();
   #crash: Quant8Error | undefined;
 
   constructor() {
-    this.#worker = spawn((problem) => {
+    this.#worker = spawnProxy((problem) => {
       this.close(
         new Quant8Error(
           'LOAD_FAILED',
@@ -120,7 +121,7 @@ async function start(): Promise<Connection> {
   // The worker's script loads while the wasm does.
   const connection = new Connection();
   try {
-    await withCompiled((compiled) => connection.call('start', [compiled, env.wasm.numThreads]));
+    await withCompiled((compiled) => connection.call('start', [compiled]));
     return connection;
   } catch (error) {
     connection.close(error as Quant8Error);

@@ -1,5 +1,4 @@
 // What the worker does for the page.
-import { env } from '../env.js';
 import { inspect } from '../inspect.js';
 import { type Compiled, engine, loadNative } from '../loader.js';
 import type { NativeTensor } from '../native.js';
@@ -16,8 +15,7 @@ export const targets = {
   ...quantizer,
   inspect,
   engine,
-  async start(compiled: Compiled, numThreads: number | undefined) {
-    env.wasm.numThreads = numThreads;
+  async start(compiled: Compiled) {
     await loadNative(compiled);
   },
   async create(model: ModelSource, options: SessionOptions) {
