@@ -1,6 +1,6 @@
 // Runs the C++ tests and the fuzzers under AddressSanitizer and UBSan. It needs the package built.
 // `--seconds N` fuzzes each target for that long, from a new seed. Names pick among tests, run and quantize.
-import { existsSync, mkdirSync, renameSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -35,7 +35,9 @@ function fuzz(name: string): void {
   collectSeeds();
   const corpus = join(folder, `corpus-${name}`);
   mkdirSync(corpus, { recursive: true });
-  const length = values.seconds ? [`-max_total_time=${values.seconds}`] : ['-seed=1', '-max_total_time=25'];
+  // libFuzzer counts the inputs that it starts from among its runs.
+  const known = readdirSync(seeds).length + readdirSync(corpus).length;
+  const length = values.seconds ? [`-max_total_time=${values.seconds}`] : ['-seed=1', `-runs=${known + 1500}`];
   const flags = ['-max_len=4096', '-timeout=20', '-verbosity=0', '-print_final_stats=1', `-artifact_prefix=${folder}/`];
   run(join(folder, `fuzz-${name}`), [...length, ...flags, corpus, seeds], { env });
 }

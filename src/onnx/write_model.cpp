@@ -216,7 +216,7 @@ class ModelWriter {
       std::string name = names[value.id];
       // Each output of a body must come from a node of its own.
       if (value.producer == nullptr || value.output_uses > 1) {
-        name = new_name(name + "_output");
+        name = new_name(text(name, "_output"));
         write_copy(writer, names[value.id], name);
       }
       write_terminal(writer, graph::kOutput, name, Narrow::kNone, output, value.shape);

@@ -51,13 +51,13 @@ TensorInfo either(const TensorInfo& a, const TensorInfo& b) {
   return {a.dtype, shape};
 }
 
-const Tensor& single(const Tensor& tensor, const char* what) {
+int64_t single_integer(const Tensor& tensor, const char* what) {
   if (tensor.size() != 1)
     invalid_model("its ", what, " must hold one value, but has shape ", describe(tensor.shape));
-  return tensor;
+  return tensor.integer(0);
 }
 
-bool is_true(const Tensor& condition) { return single(condition, "condition").integer(0) != 0; }
+bool is_true(const Tensor& condition) { return single_integer(condition, "condition") != 0; }
 
 std::vector<Tensor> inputs_from(const Run& run, size_t first) {
   std::vector<Tensor> tensors;
@@ -271,7 +271,7 @@ class Loop : public Repeat {
   }
 
   void run(const Run& run) override {
-    const int64_t trips = single(run.input(0), "trip count").integer(0);
+    const int64_t trips = single_integer(run.input(0), "trip count");
     std::vector<Tensor> inputs = inputs_from(run, 0);
     std::vector<Stack> stacks = empty_stacks();
     for (int64_t trip = 0; trip < trips && is_true(inputs[1]); ++trip) {

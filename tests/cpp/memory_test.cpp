@@ -17,7 +17,7 @@ std::atomic<int64_t> live_blocks = 0;
 std::atomic<int64_t> allocations_left = -1;  // until one fails
 
 void* allocate(size_t size, size_t alignment) {
-  if (allocations_left >= 0 && allocations_left-- == 0) throw std::bad_alloc();
+  if (allocations_left >= 0 && allocations_left.fetch_sub(1) == 0) throw std::bad_alloc();
   void* block = nullptr;
   if (posix_memalign(&block, std::max(alignment, sizeof(void*)), size) != 0) throw std::bad_alloc();
   ++live_blocks;
@@ -80,6 +80,7 @@ std::string quantize(const std::string& model, const Tensor& sample) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-chained-comparison): Catch2's macros chain them
 TEST_CASE("a load, a run or a quantization that runs out of memory leaks nothing") {
   const Tensor image = Random(2).tensor(DType::kFloat32, kImage);
   const std::string model = small_model();
@@ -123,6 +124,7 @@ TEST_CASE("a session gives the right result after a run that ran out of memory")
     CHECK(failures > 10);
   }
 }
+// NOLINTEND(bugprone-chained-comparison)
 
 }  // namespace quant8::test
 

@@ -120,6 +120,7 @@ class Mutator {
     const auto [parent, index] = pick(sites_);
     std::vector<Field>& siblings = parent->fields;
     const auto position = siblings.begin() + static_cast<ptrdiff_t>(index);
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the edits below invalidate it
     const Field field = *position;
     // Fields of earlier models, such as attributes, cross over into this one.
     static std::map<Kind, std::array<Field, 256>> seen;
