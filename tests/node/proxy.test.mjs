@@ -102,6 +102,7 @@ test("an abort or a callback's error rejects with that very value, closes the sa
     await eventually(async () => state.isClosed && (await engine()).usedBytes === usedBytes);
   }
   await assert.rejects(calibrate(smallModel, { [Symbol.iterator]: throwing }), (error) => error === reason);
+  await eventually(async () => (await engine()).usedBytes === usedBytes);
 });
 
 test('a session that is aborted or dropped is freed', async () => {
