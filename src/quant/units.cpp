@@ -159,6 +159,9 @@ class UnitFinder {
         value.producer != nullptr && is_adopting_clamp(survey_, *value.producer, options_);
     cost.tensors +=
         std::max(share(1, whole_.tensors), share(counts_twice ? 2 : 1, unfused_tensors_));
+    // Only an 8-bit source makes a table, so with a wider one its inner tensors are computed too.
+    if (const Table* table = reader_[value.id])
+      cost.tensors += share(static_cast<double>(table->nodes.size() - 1), whole_.tensors);
     cost.elements += share(elements(value), whole_.elements);
     for (const Node* reader : value.readers) {
       if (is_product(survey_, reader))
