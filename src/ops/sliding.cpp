@@ -108,7 +108,7 @@ Dims Sliding::output_dims(const ImageShape& image, const Dims& kernel) const {
     if (image.spatial[i] == kUnknown || kernel[i] == kUnknown) continue;
     const WindowAxis axis = along(i, rank, image.spatial[i], kernel[i]);
     outputs[i] = static_cast<int64_t>(axis.output);
-    padded.push_back(static_cast<int64_t>(axis.pad_before + axis.input + axis.pad_after));
+    padded.push_back(image.spatial[i] + axis.pad_before + axis.pad_after);
   }
   element_count(padded);
   return outputs;
