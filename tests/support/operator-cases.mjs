@@ -309,6 +309,7 @@ for (const [equation, ...shapes] of [
   );
 }
 add('Einsum', [within('int64', -9, 9, 3, 4), within('int64', -9, 9, 4)], { equation: 'ij,j' });
+add('MatMul', [within('int32', -9, 9, 2, 3, 4), within('int32', -9, 9, 4, 5)]);
 add('MatMul', [x(2, 0), x(0, 3)]);
 
 // Recurrent layers.
@@ -331,6 +332,11 @@ for (const [op, gates] of Object.entries({ RNN: 1, GRU: 3, LSTM: 4 })) {
     const variant = op === 'GRU' ? { linear_before_reset: 1 } : { input_forget: 1 };
     add(op, [...layer(2), null, ...states(2)], { ...common, ...variant, direction: 'bidirectional' });
   }
+  const strings = { RNN: ['Relu'], GRU: ['HardSigmoid', 'Softsign'], LSTM: ['HardSigmoid', 'LeakyRelu', 'ScaledTanh'] }[
+    op
+  ];
+  const parameters = { activation_alpha: { floats: [0.3, 0.1, 1.5] }, activation_beta: { floats: [0.4, 0.7] } };
+  add(op, layer(1), { ...common, activations: { strings }, ...parameters });
 }
 for (const [type, dims] of [
   ['int8', [2]],
