@@ -34,7 +34,7 @@ size_t position_of(const std::vector<Terminal>& terminals, const std::string& na
 }  // namespace
 
 Tensor Comparer::Copy::in_floats(const Permutation& wanted) const {
-  const Tensor floats = to_floats(tensor, qtype);
+  Tensor floats = to_floats(tensor, qtype);
   const size_t rank = floats.shape.size();
   if (layout == wanted || (!wanted.empty() && wanted.size() != rank)) return floats;
   Permutation permutation = layout.empty() ? identity_permutation(rank) : inverse(layout);
