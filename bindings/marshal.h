@@ -185,6 +185,7 @@ template <class Body>
 val guarded(const Body& body) {
   val outcome = val::object();
   const auto set_error = [&](ErrorCode code, const char* message) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal
     outcome.set("code", val(name_of(code).data()));
     outcome.set("message", val::u8string(message));
   };

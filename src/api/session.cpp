@@ -62,7 +62,7 @@ std::string describe_layout(const Value& value) {
 }
 
 std::string kernel_of(const Step& step) {
-  const std::string kernel = step.op->kernel(*step.node);
+  std::string kernel = step.op->kernel(*step.node);
   if (!kernel.empty()) return kernel;
   if (step.row->is_view) return "view";
   const Node& node = *step.node;

@@ -105,6 +105,15 @@ void collect_unsupported(const Graph& graph, std::unordered_set<std::string>& se
   }
 }
 
+// An upgrade that replaces a node may know nothing of outputs that its operator doesn't have.
+void require_produced(const std::vector<Port>& outputs) {
+  for (const Port& port : outputs) {
+    const Value* value = port.value;
+    if (value != nullptr && value->is_used() && value->producer == nullptr && !value->constant)
+      invalid_model("it has too many outputs, and doesn't produce ", quote(value->name));
+  }
+}
+
 // An upgrade may add nodes before and after its own, which are in the internal opset already.
 void upgrade_nodes(Graph& graph) {
   std::list<Node>& nodes = graph.nodes();
@@ -120,6 +129,7 @@ void upgrade_nodes(Graph& graph) {
         invalid_model("its first input is missing");
       if (node.output() == nullptr && row.outputs.most == 1) invalid_model("it has no output");
       if (!is_control(node) && !bodies_of(node).empty()) invalid_model("it takes no subgraph");
+      const std::vector<Port> outputs = node.outputs;
       Value* const result = node.output();
       const std::optional<Narrow> stated = take_stated_narrow(node);
       if (row.upgrade != nullptr) row.upgrade(graph, node);
@@ -129,6 +139,7 @@ void upgrade_nodes(Graph& graph) {
         infer_node(*added);
         infer_narrow(*added);
       }
+      require_produced(outputs);
       if (stated && result != nullptr) result->narrow = *stated;
     } catch (const Error& error) {
       fail(error.code(), description, ": ", error.what());

@@ -65,6 +65,7 @@ const cases = {
   'the least int64 as an axis': [withNodes(node('Concat', 'x x', 'y', { axis: -(2n ** 63n) })), 'axis -9223372036854775808'],
   'a bad permutation': [withNodes(node('Transpose', 'x', 'y', { perm: [0, 1, 1, 2] })), 'Transpose'],
   'a zero stride': [withNodes(node('Conv', 'x w', 'y', { strides: [0, 1] })), 'stride'],
+  'an output too many on a node that is rewritten': [build({ ...graph, constants: { w: new Tensor('int8', [1, 2], [2, 1]), s: floats([1]) }, nodes: [node('com.microsoft.DynamicQuantizeMatMul', 'x w s', 'first y')] }), 'too many outputs'],
   'too few inputs': [withNodes(node('Add', 'x', 'y')), 'needs at least 2'],
   'too many inputs': [withNodes(node('Relu', 'x x', 'y')), 'takes at most 1'],
   'a required input left out': [withNodes(node('Add', '- x', 'y')), 'missing'],
