@@ -3,8 +3,11 @@ import type * as Quant8 from 'quant8';
 import { type Case, type Measurement, measure, prepare, type Read } from './measure.ts';
 
 export interface Job {
-  /** `'times'` interleaves both libraries. The others time one from its import to its first result. */
-  kind: 'times' | 'our start' | 'peer start';
+  /**
+   * `'times'` interleaves both libraries, and `'threads'` two copies of ours, of which the peer has
+   * one thread. The others time a library from its import to its first result.
+   */
+  kind: 'times' | 'threads' | 'our start' | 'peer start';
   cases: Case[];
   settings: Pick<Quant8.WasmSettings, 'simd' | 'numThreads'>;
   seconds: number;
@@ -22,19 +25,25 @@ export interface Host {
   read: Read;
 }
 
+async function loadCopy({ simd }: Job['settings']): Promise<typeof Quant8> {
+  const copy: typeof Quant8 = await import(new URL('copy/index.js', import.meta.url).href);
+  Object.assign(copy.env.wasm, { simd });
+  return copy;
+}
+
 export async function runJob({ kind, cases, settings, seconds }: Job, host: Host): Promise<Outcome> {
   const load = async (isOurs: boolean) => {
     const library: typeof Quant8 = await import(isOurs ? host.ours : host.peer);
     Object.assign(library.env.wasm, { numThreads: 1 }, isOurs && settings);
     return library;
   };
-  if (kind !== 'times') {
+  if (kind.endsWith('start')) {
     const entry = cases[0] as Case;
     const start = performance.now();
     await (await prepare(await load(kind === 'our start'), entry.model, entry, host.read)).run();
     return { startMilliseconds: performance.now() - start };
   }
-  const [ours, peer] = [await load(true), await load(false)];
+  const [ours, peer] = [await load(true), kind === 'threads' ? await loadCopy(settings) : await load(false)];
   const measurements = [];
   for (const entry of cases) measurements.push(await measure(ours, peer, entry, host.read, seconds));
   return { kernel: (await ours.engine()).kernel, measurements };

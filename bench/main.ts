@@ -1,8 +1,9 @@
 // Times quant8 beside onnxruntime-web. docs/performance.md gives the method and the options.
-import { mkdirSync, rmSync } from 'node:fs';
+import { cpSync, mkdirSync, rmSync } from 'node:fs';
 import { cpus } from 'node:os';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { run } from '../scripts/process.ts';
+import { root, run } from '../scripts/process.ts';
 import { peerVersion } from '../tests/support/peer.ts';
 import { withoutRealModels } from '../tests/support/real-models.ts';
 import { writeCases } from './cases.ts';
@@ -26,6 +27,7 @@ const seconds = Number(values.seconds);
 rmSync(benchFolder, { recursive: true, force: true });
 mkdirSync(benchFolder, { recursive: true });
 run('tsc', ['--project', 'bench']);
+cpSync(join(root, 'dist'), join(benchFolder, 'copy'), { recursive: true });
 const cases = await writeCases(benchFolder, filter);
 
 const figure = (x: number | undefined) => (x === undefined ? '' : x.toPrecision(x < 1000 ? 3 : 4));
@@ -53,6 +55,21 @@ async function showTimes(engine: Engine, job: Job): Promise<void> {
     );
 }
 
+async function showThreads(engine: Engine, job: Job): Promise<void> {
+  const chosen = job.cases
+    .filter(({ name }) => /yolox.qdq|quantized, 128/.test(name))
+    .map(({ floatModel, ...entry }) => entry);
+  if (chosen.length === 0) return;
+  const { measurements = [] } = await engine.run({
+    ...job,
+    kind: 'threads',
+    cases: chosen,
+    settings: { ...job.settings, numThreads: 2 },
+  });
+  row('milliseconds', '2 threads', '1 thread', 'ratio');
+  for (const [i, measurement] of measurements.entries()) compared(chosen[i]?.name as string, measurement);
+}
+
 async function showStart(engine: Engine, job: Job): Promise<void> {
   const rounds: Awaited<ReturnType<Engine['run']>>[][] = [];
   for (let i = 0; i < 5; i++)
@@ -77,6 +94,7 @@ for (const name of cases.length > 0 ? values.engine : []) {
     await showTimes(engine, job);
     const first = cases.filter((entry) => entry.name === 'squeezenet.qdq');
     if (first.length > 0) await showStart(engine, { ...job, cases: first });
+    await showThreads(engine, job);
   }
 }
 if (filter.test('resolver')) {

@@ -15,11 +15,12 @@ const cppFiles = capture('git', ['ls-files', '--cached', '--others', '--exclude-
 
 async function tidyFaults(files: string[]): Promise<string[]> {
   const sysroot = join(capture('em-config', ['CACHE'], emscriptenEnvironment()), 'sysroot');
+  const intrinsics = join(capture('em++', ['-print-resource-dir'], emscriptenEnvironment()), 'include');
   // Not the build's own commands, whose precompiled headers only its compiler can read.
   // biome-ignore format: related flags share a line
   const flags = [
     '--target=wasm32-unknown-emscripten', `--sysroot=${sysroot}`, '-isystem', join(sysroot, 'include', 'compat'),
-    '-std=c++20', '-fwasm-exceptions', '-msimd128', '-mrelaxed-simd',
+    '-idirafter', intrinsics, '-std=c++20', '-fwasm-exceptions', '-msimd128', '-mrelaxed-simd',
     '-Wall', '-Wextra', '-Wno-missing-field-initializers',
     '-Isrc', '-isystem', 'node_modules/protozero/include', '-isystem', catch2Folder(),
   ];

@@ -16,7 +16,7 @@ const given = `
   const frame = { width: 56, height: 56, data: Uint8ClampedArray.from({ length: 4 * 56 * 56 }, (_, i) => level(i >> 2)) };
 `;
 
-for (const page of ['README.md', 'docs/qtypes.md', 'docs/api.md']) {
+for (const page of ['README.md', 'docs/qtypes.md', 'docs/api.md', 'docs/accuracy.md']) {
   test(`the examples of ${page} print what they say`, () => {
     const code = Array.from(readFileSync(page, 'utf8').matchAll(/^```js\n(.*?)^```/gms), ([, block]) => block).join(
       '\n',

@@ -36,7 +36,7 @@ const Model = root.lookupType('Model');
 const Data = root.lookupType('Data');
 
 // biome-ignore format: a table
-const typeNumbers = { float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float64: 11, uint32: 12, uint64: 13 };
+const typeNumbers = { float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float16: 10, float64: 11, uint32: 12, uint64: 13, uint4: 21, int4: 22 };
 
 type AttributeValue =
   number | string | number[] | Tensor | { float: number } | { floats: number[] } | { strings: string[] };
