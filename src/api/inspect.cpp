@@ -30,6 +30,8 @@ std::map<std::string, QType> find_qtypes(std::string_view model) {
   return qtypes;
 }
 
+bool is_conversion(const Node& node) { return row_of(node).is_internal && row_of(node).handles_qtypes; }
+
 // Empty if the node is in float only because the node before it is.
 std::string float_reason(const Node& node) {
   if (!node.float_reason.empty()) return text(describe(node), ": ", node.float_reason);
@@ -38,7 +40,7 @@ std::string float_reason(const Node& node) {
   const Value* culprit = nullptr;
   for (const Value* input : data_inputs(node)) {
     const Node* producer = input->producer;
-    if (input->dtype != DType::kFloat32 || (producer != nullptr && row_of(*producer).is_internal))
+    if (input->dtype != DType::kFloat32 || (producer != nullptr && is_conversion(*producer)))
       continue;
     if (producer != nullptr && producer->region == node.region) return {};
     if (culprit == nullptr) culprit = input;
@@ -50,23 +52,24 @@ std::string float_reason(const Node& node) {
 
 // The tensor as it was computed, before any conversion.
 const Value& unconverted(const Value* value) {
-  while (value->producer != nullptr && row_of(*value->producer).is_internal)
+  while (value->producer != nullptr && is_conversion(*value->producer))
     value = value->producer->input(0);
   return *value;
 }
 
 std::vector<RegionInfo> find_regions(Graph& graph) {
   std::vector<RegionInfo> regions;
-  for (const Precision precision : lower(graph, {.fuses = false}))
+  for (const Precision precision : lower(graph, {}))
     regions.push_back({.is_quantized = precision == Precision::kQuantized});
   std::set<std::pair<const void*, std::string>> listed_names;
   const auto add = [&](std::vector<std::string>& list, const std::string& name) {
     if (!name.empty() && listed_names.emplace(&list, name).second) list.push_back(name);
   };
   for (const Node& node : graph.nodes()) {
-    if (row_of(node).is_internal) continue;
+    if (is_conversion(node)) continue;
     RegionInfo& region = regions[node.region];
     add(region.nodes, node.name);
+    for (const std::string& name : node.fused_names) add(region.nodes, name);
     if (precision_of(node) == Precision::kFloat) add(region.reasons, float_reason(node));
     for (const Port& port : node.inputs) {
       if (port.value == nullptr || unconverted(port.value).constant) continue;

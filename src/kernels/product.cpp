@@ -18,6 +18,7 @@ constexpr size_t kRowsWorthWidening = 24;
 template <class Vector, class T>
 Vector four_of(const Broadcast<T>& terms, size_t first) {
   if (first + 4 <= terms.values.size()) return load<Vector>(&terms.values[first]);
+  if (!terms.varies()) return as<Vector>(splat(terms.at(0, 0)));
   const auto at = [&](size_t i) {
     return terms.at(std::min(first + i, terms.values.size() - 1), 0);
   };
@@ -90,6 +91,8 @@ void Product::prepare_columns(Scratch::Frame& frame) {
   const double output_scale = has_row_scales_ ? 1 : output_.affine.scale(0);
   const double factor = left_scale * output_.alpha / output_scale;
   const auto left_zero_point = static_cast<uint32_t>(staging_.zero_point(0));
+  // The product of two floats rounds the same either way.
+  const bool is_float_factor = static_cast<float>(factor) == factor;
   const auto times = [](F32x4 x, double y) {
     using F64x4 = double __attribute__((vector_size(32)));
     return __builtin_convertvector(__builtin_convertvector(x, F64x4) * y, F32x4);
@@ -104,7 +107,8 @@ void Product::prepare_columns(Scratch::Frame& frame) {
     terms.zero_point[half] = four_of<U32x4, int32_t>({plane_.zero_points}, first);
     terms.start[half] = is_integer(kernel_) ? as<U32x4>(bias) - left_zero_point * terms.sum[half]
                                             : as<U32x4>(to_float(bias));
-    terms.scale[half] = times(four_of<F32x4, float>({right_.scales}, first), factor);
+    const auto scales = four_of<F32x4, float>({right_.scales}, first);
+    terms.scale[half] = is_float_factor ? scales * static_cast<float>(factor) : times(scales, factor);
     terms.bias[half] = four_of<F32x4>(output_.real_bias, first) / static_cast<float>(output_scale);
   }
 }

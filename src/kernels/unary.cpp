@@ -116,6 +116,7 @@ void apply(const Unary& function, const float* source, float* target, size_t cou
     case Kind::kShrink:
       return each([=](F32x4 x) { return x < -alpha ? x + beta : x > alpha ? x - beta : F32x4{}; });
     case Kind::kSigmoid: return each([](F32x4 x) { return sigmoid(x); });
+    case Kind::kSwish: return each([](F32x4 x) { return x * sigmoid(x); });
     case Kind::kSin:
     case Kind::kCos: return each([=](F32x4 x) { return sine(x, function.kind == Kind::kCos); });
     case Kind::kSoftplus: return each([](F32x4 x) { return softplus(x); });

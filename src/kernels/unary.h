@@ -11,7 +11,7 @@ struct Unary {
   // clang-format off
   enum class Kind : uint8_t {
     kClip, kLeakyRelu, kSigmoid, kTanh, kHardSigmoid, kHardSwish, kElu, kCelu, kGelu, kTanhGelu,
-    kMish, kShrink, kSoftplus, kSoftsign, kThresholdedRelu,
+    kMish, kShrink, kSoftplus, kSoftsign, kSwish, kThresholdedRelu,
     kAbs, kNegate, kSign, kCeil, kFloor, kRound, kReciprocal, kSqrt, kSquare, kCube,
     kErf, kExp, kLog, kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh,
     kIsNan, kIsInfinite, kNot, kComplement,

@@ -44,6 +44,16 @@ void fuse_gelu(Graph& graph, Node& node) {
   }
 }
 
+// x * sigmoid(x)
+void fuse_swish(Graph& graph, Node& node) {
+  for (const size_t i : {0, 1}) {
+    Node* sigmoid = produced_by(node.input(i), "Sigmoid");
+    if (sigmoid == nullptr || sigmoid->input(0) != node.input(1 - i)) continue;
+    if (sigmoid->output()->sole_reader() != &node) continue;
+    return rewrite(graph, node, "Swish", {{sigmoid->input(0)}}, {sigmoid});
+  }
+}
+
 Node* mean_of_last_axis(const Value* value, size_t rank) {
   Node* mean = produced_by(value, "ReduceMean");
   const Tensor* axes = mean != nullptr ? mean->constant_input(1) : nullptr;
@@ -95,6 +105,7 @@ void fuse_formulas(Graph& graph) {
   for (Node& node : graph.nodes()) {
     if (node.output()->dtype != DType::kFloat32) continue;
     if (produced_by(node.output(), "Mul") != nullptr) fuse_gelu(graph, node);
+    if (produced_by(node.output(), "Mul") != nullptr) fuse_swish(graph, node);
     if (produced_by(node.output(), "Div") != nullptr) fuse_layer_normalization(graph, node);
   }
   graph.remove_unused();

@@ -36,7 +36,8 @@ class Tabulator {
     // Those in the middle of a chain lose their readers.
     for (Node* node : tabulated) {
       const Function& function = functions_.at(node->output());
-      if (function.nodes.size() < 2 || size_of(function.table.dtype) > sizeof(float)) continue;
+      const bool is_simple = function.nodes.size() == 1 && node->fused_names.empty();
+      if (is_simple || size_of(function.table.dtype) > sizeof(float)) continue;
       Value* table = graph_.add_constant(node->output()->name + "_table", function.table);
       node->attributes = {};
       node->lowest = -std::numeric_limits<float>::infinity();
@@ -67,7 +68,7 @@ class Tabulator {
     constexpr size_t kLongestChain = 32;
     // Integer arithmetic can fail on a code that no run has.
     const bool writes_reals = node.outputs[0].qtype || node.output()->dtype == DType::kFloat32;
-    if (!writes_reals || !is_element_wise(node)) return false;
+    if (!writes_reals || !node.float_reason.empty() || !is_element_wise(node)) return false;
     Function result;
     std::deque<Value> values;
     Node copy = node;

@@ -23,7 +23,7 @@ void fuse_integer_products(Graph& graph);
 // Merges the addition of a constant into the MatMul or Conv before it.
 void fuse_biases(Graph& graph);
 
-// Finds GELU and layer normalization where an exporter has spelt them out.
+// Finds GELU, Swish and layer normalization where an exporter has spelt them out.
 void fuse_formulas(Graph& graph);
 
 // Replaces element-wise nodes that depend on one 8-bit tensor alone with a table.

@@ -61,8 +61,13 @@ bool varies_only_along(const Shape& shape, size_t rank, size_t later_axes, int64
 
 void rewrite(Graph& graph, Node& node, std::string op, const std::vector<Port>& inputs,
              const std::vector<Node*>& parts) {
+  const auto add_name = [&](const std::string& name) {
+    if (std::ranges::count(node.fused_names, name) == 0) node.fused_names.push_back(name);
+  };
   for (const Node* part : parts) {
-    if (part != &node) node.fused_names.push_back(part->name);
+    if (part == &node) continue;
+    for (const std::string& name : part->fused_names) add_name(name);
+    add_name(part->name);
   }
   node.op = std::move(op);
   graph.keep_inputs(node, 0);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inspect, quantize } from 'quant8';
-import { assertFails } from '../support/checks.mjs';
+import { assertFails, planOf } from '../support/checks.mjs';
 import { Random } from '../support/numbers.ts';
 import { encodeModel, node } from '../support/onnx.ts';
 import { assertMatchesPeer } from '../support/parity.mjs';
@@ -114,4 +114,17 @@ test('a Split or Concat lies wholly on one side', async () => {
     'float de',
     'quantized y',
   ]);
+});
+
+test('a fused formula stays in one region, which the plan and inspect number alike', async () => {
+  const nodes = [product('x', 'a'), node('Sigmoid', 'a', 'b'), node('Mul', 'a b', 'c'), product('c', 'd'), node('Softmax', 'd', 'y')];
+  const model = encodeModel({ nodes, inputs: { x: [4, 4] }, outputs: { y: [4, 4] }, constants: { w: random.floats([4, 4]) } });
+  const quantized = (await quantize(model, { samples: [{ x: random.floats([4, 4]) }] })).model;
+  const { regions } = await inspect(quantized);
+  assert.deepEqual(regions.map(({ kind }) => kind), ['quantized', 'float']);
+  for (const { sourceNodes, region } of await planOf(quantized)) {
+    for (const name of sourceNodes.filter((source) => nodes.some((entry) => entry.name === source))) {
+      assert.ok(regions[region].nodes.includes(name), name);
+    }
+  }
 });
