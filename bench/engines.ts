@@ -15,7 +15,8 @@ export interface Engine {
 
 const nodePath = nodeExecutables().at(-1) as string;
 // Through a shell, since a process that this one forked would start with its peak memory.
-const inNode = (...args: string[]) => JSON.parse(capture('sh', ['-c', '"$@"; exit $?', 'sh', nodePath, join(benchFolder, 'node-host.js'), ...args]));
+const inNode = (...args: string[]) =>
+  JSON.parse(capture('sh', ['-c', '"$@"; exit $?', 'sh', nodePath, join(benchFolder, 'node-host.js'), ...args]));
 
 const node: Engine = {
   version: async () => `Node.js ${capture(nodePath, ['--version'])}`,

@@ -30,7 +30,9 @@ std::map<std::string, QType> find_qtypes(std::string_view model) {
   return qtypes;
 }
 
-bool is_conversion(const Node& node) { return row_of(node).is_internal && row_of(node).handles_qtypes; }
+bool is_conversion(const Node& node) {
+  return row_of(node).is_internal && row_of(node).handles_qtypes;
+}
 
 // Empty if the node is in float only because the node before it is.
 std::string float_reason(const Node& node) {

@@ -20,9 +20,8 @@ std::vector<Precision> alternate(Graph& graph, const std::vector<Precision>& wan
         node.region = std::max(node.region, port.value->producer->region);
       }
     }
-    if (*precision++ == other(regions[node.region]) && ++node.region == regions.size()) {
-      regions.push_back(other(regions.back()));
-    }
+    if (*precision++ == other(regions[node.region])) ++node.region;
+    if (node.region == regions.size()) regions.push_back(other(regions.back()));
   }
   return regions;
 }

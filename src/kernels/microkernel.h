@@ -55,7 +55,7 @@ struct TileContext {
   const size_t* segment_offsets;  // in bytes
   size_t segments;
   size_t segment_bytes;  // a whole number of depth steps
-  DType output_dtype;
+  DType output_dtype = DType::kFloat32;
   bool has_real_bias;
 };
 

@@ -107,7 +107,7 @@ uint64_t sum_columns(const PackedMatrix& packed, const int8_t* panel, size_t fir
 // The microkernels take signed weights, so digits are stored less 128.
 template <class T>
 bool pack_digit(const RightOperand& right, size_t digit, PackedMatrix& packed) {
-  constexpr int32_t kLowest = std::numeric_limits<T>::min();
+  constexpr T kLowest = std::numeric_limits<T>::min();
   const auto weight_of = [digit](int32_t code, size_t /*column*/ = 0) {
     return static_cast<int8_t>(digit_of(code, kLowest, sizeof(T) == 1 ? 0 : digit) - 128);
   };

@@ -108,7 +108,8 @@ void Product::prepare_columns(Scratch::Frame& frame) {
     terms.start[half] = is_integer(kernel_) ? as<U32x4>(bias) - left_zero_point * terms.sum[half]
                                             : as<U32x4>(to_float(bias));
     const auto scales = four_of<F32x4, float>({right_.scales}, first);
-    terms.scale[half] = is_float_factor ? scales * static_cast<float>(factor) : times(scales, factor);
+    terms.scale[half] =
+        is_float_factor ? scales * static_cast<float>(factor) : times(scales, factor);
     terms.bias[half] = four_of<F32x4>(output_.real_bias, first) / static_cast<float>(output_scale);
   }
 }

@@ -47,7 +47,8 @@ inline U32x4 splat(uint32_t x) { return U32x4{x, x, x, x}; }
 // Newer V8 rebuilds a constant vector at each use, which doubles the time of a polynomial. The
 // compiler can't know that this never changes, and so loads it instead.
 template <float Value>
-inline F32x4 constant = {Value, Value, Value, Value};
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
+constinit inline F32x4 constant = {Value, Value, Value, Value};
 
 inline F32x4 to_float(I32x4 x) { return __builtin_convertvector(x, F32x4); }
 

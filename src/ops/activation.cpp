@@ -233,7 +233,10 @@ constexpr auto kRows = std::to_array<OpRow>({
     gentle<Kind::kSoftsign>("Softsign"),
     steep<Kind::kSqrt>("Sqrt"),
     // Opset 21 lacks it, so it is spelt out on load, and fusion makes it again.
-    activation({.name = "Swish", .since_opset = 24, .parse = parse_plain<Kind::kSwish>, .upgrade = upgrade_swish}),
+    activation({.name = "Swish",
+                .since_opset = 24,
+                .parse = parse_plain<Kind::kSwish>,
+                .upgrade = upgrade_swish}),
     steep<Kind::kTan>("Tan"),
     gentle<Kind::kTanh>("Tanh"),
     activation({.name = "ThresholdedRelu",

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kScale = 1;
 constexpr size_t kZeroPoint = 2;
 
-const QType kFloat;
+const QType kFloat;  // NOLINT(bugprone-throwing-static-initialization): eight bytes, at start-up
 
 int64_t read_axis(AttributeReader& attributes) { return attributes.integer("axis", 1); }
 

@@ -25,7 +25,7 @@ Node* sole_quantizer(const Value& value) {
 // The constant's codes, if they hold it exactly.
 std::optional<Tensor> exact_codes(const Value& value, const QType& qtype) {
   if (!value.constant) return std::nullopt;
-  const Tensor codes = Tensor::allocate(qtype.dtype, value.constant->shape);
+  Tensor codes = Tensor::allocate(qtype.dtype, value.constant->shape);
   const Tensor back = Tensor::allocate(DType::kFloat32, codes.shape);
   convert(*value.constant, {}, codes, qtype);
   convert(codes, qtype, back, {});

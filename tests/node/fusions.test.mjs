@@ -17,7 +17,10 @@ const constants = {
 
 /** Each step is an operator, its inputs and its output. Returns the operators that run. */
 async function fused(formula, kept = []) {
-  const nodes = formula.split(', ').map((step) => step.split(' ')).map(([op, ...names]) => node(op, names.slice(0, -1).join(' '), names.at(-1)));
+  const nodes = formula
+    .split(', ')
+    .map((step) => step.split(' '))
+    .map(([op, ...names]) => node(op, names.slice(0, -1).join(' '), names.at(-1)));
   const graph = graphOn(nodes, feeds, constants);
   for (const name of kept) graph.outputs[name] = null;
   return operatorsOf(await assertMatchesPeer(graph, feeds, 1e-5));
@@ -26,7 +29,8 @@ async function fused(formula, kept = []) {
 test('GELU is found in any order, and a near miss is left alone', async () => {
   const term = (scaling) => `${scaling} a, Erf a b, Add b one c`;
   for (const product of ['Mul x c d, Mul d half y', 'Mul half x d, Mul d c y', 'Mul c half d, Mul x d y']) {
-    for (const scaling of ['Div x root', 'Mul inverse x']) assert.deepEqual(await fused(`${term(scaling)}, ${product}`), ['Gelu']);
+    for (const scaling of ['Div x root', 'Mul inverse x'])
+      assert.deepEqual(await fused(`${term(scaling)}, ${product}`), ['Gelu']);
     await fused(`${term('Div x root')}, ${product}`, ['b', 'd']);
     assert.ok(!(await fused(`${term('Mul x root')}, ${product}`)).includes('Gelu'));
   }
@@ -37,7 +41,8 @@ test('layer normalization is found only over the last axis', async () => {
     `ReduceMean x ${axis} a, Sub x a b, Pow b two c, ReduceMean c ${axis} d, Add d epsilon e, Sqrt e f, Div b f g, Mul g ${gain} h, Add h gain y`;
   assert.deepEqual(await fused(formula('last', 'gain')), ['LayerNormalization']);
   await fused(formula('last', 'gain'), ['b', 'h']);
-  for (const miss of [formula('middle', 'gain'), formula('last', 'column')]) assert.ok(!(await fused(miss)).includes('LayerNormalization'));
+  for (const miss of [formula('middle', 'gain'), formula('last', 'column')])
+    assert.ok(!(await fused(miss)).includes('LayerNormalization'));
 });
 
 test('Swish is found only where both factors come from one tensor', async () => {

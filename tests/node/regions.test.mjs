@@ -117,11 +117,25 @@ test('a Split or Concat lies wholly on one side', async () => {
 });
 
 test('a fused formula stays in one region, which the plan and inspect number alike', async () => {
-  const nodes = [product('x', 'a'), node('Sigmoid', 'a', 'b'), node('Mul', 'a b', 'c'), product('c', 'd'), node('Softmax', 'd', 'y')];
-  const model = encodeModel({ nodes, inputs: { x: [4, 4] }, outputs: { y: [4, 4] }, constants: { w: random.floats([4, 4]) } });
+  const nodes = [
+    product('x', 'a'),
+    node('Sigmoid', 'a', 'b'),
+    node('Mul', 'a b', 'c'),
+    product('c', 'd'),
+    node('Softmax', 'd', 'y'),
+  ];
+  const model = encodeModel({
+    nodes,
+    inputs: { x: [4, 4] },
+    outputs: { y: [4, 4] },
+    constants: { w: random.floats([4, 4]) },
+  });
   const quantized = (await quantize(model, { samples: [{ x: random.floats([4, 4]) }] })).model;
   const { regions } = await inspect(quantized);
-  assert.deepEqual(regions.map(({ kind }) => kind), ['quantized', 'float']);
+  assert.deepEqual(
+    regions.map(({ kind }) => kind),
+    ['quantized', 'float'],
+  );
   for (const { sourceNodes, region } of await planOf(quantized)) {
     for (const name of sourceNodes.filter((source) => nodes.some((entry) => entry.name === source))) {
       assert.ok(regions[region].nodes.includes(name), name);
