@@ -1,4 +1,5 @@
 #include "kernels/binary.h"
+#include "ops/blocked_matmul.h"
 #include "ops/einsum.h"
 #include "ops/finish.h"
 #include "ops/matrix_product.h"
@@ -238,6 +239,7 @@ std::optional<size_t> gemm_weight_axis(const Node& node) {
 }
 
 constexpr auto kRows = std::to_array<OpRow>({
+    {.name = kBlockedMatMul, .inputs = {4, 5}, .parse = parse_blocked_matmul, .is_internal = true},
     {.name = "Gemm",
      .inputs = {2, 3},
      .data_inputs = 2,

@@ -361,3 +361,34 @@ test('x * sigmoid(x) on codes is one table, with the bits of the separate steps'
     }
   }
 });
+
+test('codes times weights in blocks run on the integer kernels', async () => {
+  for (const [type, block_size, depth, zeroPoint] of [
+    ['int8', 16, 64, ''],
+    ['uint8', 32, 70, 'wz'],
+    ['int8', 7, 20, 'wz'],
+    ['int8', 99, 20, 'wz'],
+  ]) {
+    const feeds = { x: random.codes('uint8', [2, 5, depth]) };
+    const blocks = [Math.ceil(depth / block_size), 11];
+    const constants = {
+      ...parameters('x', 'uint8', 0.02, 7),
+      ...parameters('y', 'uint8', 0.2),
+      w: random.codes(type, [depth, 11]),
+      ws: random.floats(blocks, 0.005, 0.01),
+      wz: random.codes(type, blocks),
+      b: random.floats([11]),
+    };
+    const nodes = [
+      node('DequantizeLinear', 'x xs xz', 'a'),
+      node('DequantizeLinear', `w ws ${zeroPoint}`, 'reals', { axis: 0, block_size }),
+      node('MatMul', 'a reals', 'c'),
+      node('Add', 'c b', 'd'),
+      node('Relu', 'd', 'e'),
+      node('QuantizeLinear', 'e ys yz', 'y'),
+    ];
+    const graph = graphOn(nodes, feeds, constants, 'uint8');
+    assert.match((await assertMatchesPeer(graph, feeds, 1)).map(({ kernel }) => kernel).join(), /^int8-gemm-\w+$/);
+    await assertMatchesPeer({ ...graph, outputs: { c: null } }, feeds, 1e-4);
+  }
+});
