@@ -1,14 +1,6 @@
 // How much of a quantized model really is 8-bit.
-import protobuf from 'protobufjs';
 import { calibrate, type Feeds, InferenceSession, inspect, type QType, type Quantized } from 'quant8';
-
-const Model = protobuf
-  .parse(`
-    syntax = "proto2";
-    message Model { optional Graph graph = 7; }
-    message Graph { repeated Data initializers = 5; }
-    message Data { repeated int64 dims = 1; optional string name = 8; }`)
-  .root.lookupType('Model');
+import { Model } from '../tests/support/onnx-schema.ts';
 
 const is8Bit = (qtype?: QType) => qtype?.dtype.endsWith('int8') === true;
 const shareOf = <T>(items: T[], counts: (item: T) => boolean, weight = (_: T) => 1) =>

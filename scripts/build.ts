@@ -2,7 +2,8 @@
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
-import { root, run } from './process.ts';
+import { capture, root, run } from './process.ts';
+import { emscriptenEnvironment } from './toolchain.ts';
 
 const dist = join(root, 'dist');
 
@@ -17,6 +18,20 @@ function copyBeforeDecoding(glue: string): string {
   return glue.replaceAll(/(?<=\.decode\(HEAP\w+\.)subarray/g, 'slice');
 }
 
+/** The licences of what is compiled into the wasm files. */
+function notices(): string {
+  const emscripten = capture('em-config', ['EMSCRIPTEN_ROOT'], emscriptenEnvironment());
+  const licences = {
+    protozero: join(root, 'node_modules', 'protozero', 'LICENSE.md'),
+    'protozero, in code from Folly': join(root, 'node_modules', 'protozero', 'LICENSE.from_folly'),
+    Emscripten: join(emscripten, 'LICENSE'),
+    musl: join(emscripten, 'system', 'lib', 'libc', 'musl', 'COPYRIGHT'),
+  };
+  return Object.entries(licences)
+    .map(([name, file]) => `# ${name}\n\n${readFileSync(file, 'utf8')}`)
+    .join('\n');
+}
+
 function compileWasm(): Map<string, Buffer | string> {
   configure();
   buildTargets('quant8-fixed', 'quant8-relaxed');
@@ -28,6 +43,7 @@ function compileWasm(): Map<string, Buffer | string> {
   });
   // One glue file lets a user supply either wasm file without saying which it is.
   if (!fixedGlue || fixedGlue !== relaxedGlue) throw new Error('The two wasm builds need different JavaScript glue');
+  files.set('NOTICES.md', notices());
   return files.set('glue.js', copyBeforeDecoding(guardAgainstMinifiers(fixedGlue)));
 }
 

@@ -21,8 +21,12 @@ test('publint and arethetypeswrong find nothing', async () => {
 test('it has no install script, and holds only the build', async () => {
   const { scripts } = JSON.parse(readFileSync(join(app, 'node_modules', 'quant8', 'package.json'), 'utf8'));
   for (const name of ['preinstall', 'install', 'postinstall']) assert.equal(scripts[name], undefined);
+  assert.match(readFileSync(join(app, 'node_modules/quant8/dist/wasm/NOTICES.md'), 'utf8'), /# protozero/);
   for (const file of (await exec('tar', ['-tzf', tarball])).trim().split('\n')) {
-    assert.match(file, /^package\/(dist\/.*\.(js|d\.ts|wasm|json)|package\.json|[A-Z_-]+(\.md)?)$/);
+    assert.match(
+      file,
+      /^package\/(dist\/.*\.(js|d\.ts|wasm|json)|dist\/wasm\/NOTICES\.md|package\.json|[A-Z_-]+(\.md)?)$/,
+    );
   }
 });
 

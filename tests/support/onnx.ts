@@ -1,42 +1,6 @@
 // Writes and reads ONNX files with protobufjs, so that tests don't depend on the code they test.
-import protobuf from 'protobufjs';
 import { Tensor, type TensorType } from 'quant8';
-
-// The fields of onnx.proto that tests need.
-const { root } = protobuf.parse(`
-  syntax = "proto2";
-  message Model { optional int64 irVersion = 1; optional Graph graph = 7; repeated Opset opsets = 8; repeated Entry metadata = 14; }
-  message Entry { optional string key = 1; optional string value = 2; }
-  message Opset { optional string domain = 1; optional int64 version = 2; }
-  message Graph {
-    repeated Node nodes = 1; optional string name = 2; repeated Data initializers = 5;
-    repeated Info inputs = 11; repeated Info outputs = 12;
-  }
-  message Node {
-    repeated string inputs = 1; repeated string outputs = 2; optional string name = 3;
-    optional string op = 4; repeated Attribute attributes = 5; optional string domain = 7;
-  }
-  message Attribute {
-    optional string name = 1; optional float f = 2; optional int64 i = 3; optional string s = 4;
-    optional Data t = 5; repeated float floats = 7; repeated int64 ints = 8; repeated string strings = 9;
-    optional int32 type = 20;
-  }
-  message Data {
-    repeated int64 dims = 1; optional int32 type = 2; repeated float floats = 4 [packed = true];
-    repeated int32 int32s = 5 [packed = true]; repeated int64 int64s = 7 [packed = true];
-    optional string name = 8; optional bytes raw = 9; repeated double doubles = 10 [packed = true];
-  }
-  message Info { optional string name = 1; optional Type type = 2; }
-  message Type { optional TensorType tensor = 1; }
-  message TensorType { optional int32 type = 1; optional Shape shape = 2; }
-  message Shape { repeated Dim dims = 1; }
-  message Dim { optional int64 value = 1; optional string name = 2; }
-`);
-const Model = root.lookupType('Model');
-const Data = root.lookupType('Data');
-
-// biome-ignore format: a table
-const typeNumbers = { float32: 1, uint8: 2, int8: 3, uint16: 4, int16: 5, int32: 6, int64: 7, bool: 9, float16: 10, float64: 11, uint32: 12, uint64: 13, uint4: 21, int4: 22 };
+import { Model, TensorProto, typeNumbers } from './onnx-schema.ts';
 
 type AttributeValue =
   number | string | number[] | Tensor | { float: number } | { floats: number[] } | { strings: string[] };
@@ -146,7 +110,7 @@ const plainly = { longs: Number, arrays: true, defaults: true };
 
 /** A TensorProto with raw data. */
 export function decodeTensor(bytes: Uint8Array): Tensor {
-  return toTensor(Data.toObject(Data.decode(bytes), plainly) as DecodedData);
+  return toTensor(TensorProto.toObject(TensorProto.decode(bytes), plainly) as DecodedData);
 }
 
 export function decodeModel(bytes: Uint8Array) {

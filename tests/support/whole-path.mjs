@@ -2,7 +2,8 @@
 
 /** Calibrates, forces `tensor`, resolves, exports and runs. Returns plain data. */
 export async function runWholePath(quant8, float, samples, evaluation, tensor) {
-  const calibration = await quant8.calibrate(float, samples, { method: 'minmax' });
+  // Without sensitivities, nothing is raised to 16 bits.
+  const calibration = await quant8.calibrate(float, samples, { method: 'minmax', sensitivity: false });
   const options = { calibration, force: { [tensor]: { dtype: 'int8', zeroPoint: 0 } } };
   const { qtypes } = await quant8.resolveQTypes(float, options);
   const { model } = await quant8.quantize(float, options);
