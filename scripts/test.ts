@@ -1,5 +1,6 @@
 // Runs the suites named on the command line, or all: cpp, node, browser and package.
 import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
 import { root, run } from './process.ts';
@@ -8,12 +9,28 @@ import { catch2Folder, chromiumExecutable, hubPython, nodeExecutables, onnxPytho
 const nodes = nodeExecutables();
 const newestNode = nodes.at(-1) as string;
 
-function runFolder(node: string, folder: string, extra: NodeJS.ProcessEnv): void {
-  const files = readdirSync(join(root, folder)).filter((file) => file.endsWith('.test.mjs'));
+// These take minutes, and do nothing that depends on the version of Node.js.
+const slowFiles = ['accuracy-real.test.mjs'];
+
+function runFolder(node: string, folder: string, extra: NodeJS.ProcessEnv, concurrency = 1): void {
+  const files = readdirSync(join(root, folder)).filter(
+    (file) => file.endsWith('.test.mjs') && (node === newestNode || !slowFiles.includes(file)),
+  );
   console.log(`\n${folder} on ${node}`);
-  run(node, ['--import', 'tsx', '--test', '--test-reporter=spec', ...files.map((file) => join(folder, file))], {
-    env: { ...process.env, ...extra },
-  });
+  run(
+    node,
+    [
+      '--import',
+      'tsx',
+      '--test',
+      '--test-reporter=spec',
+      `--test-concurrency=${concurrency}`,
+      ...files.map((file) => join(folder, file)),
+    ],
+    {
+      env: { ...process.env, ...extra },
+    },
+  );
 }
 
 const suites: Record<string, () => void> = {
@@ -28,7 +45,8 @@ const suites: Record<string, () => void> = {
     }
   },
   node() {
-    for (const node of nodes) runFolder(node, 'tests/node', { QUANT8_PYTHON: onnxPython() });
+    for (const node of nodes)
+      runFolder(node, 'tests/node', { QUANT8_PYTHON: onnxPython() }, Math.min(availableParallelism(), 4));
   },
   browser() {
     runFolder(newestNode, 'tests/browser', { QUANT8_PYTHON: onnxPython() });
