@@ -81,6 +81,7 @@ Dims permuted(const Dims& dims, const Permutation& permutation);
 // Such as "[1, 3, ?]".
 std::string describe(const Shape& shape);
 
-inline size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+inline size_t divide_up(size_t value, size_t step) { return (value + step - 1) / step; }
+inline size_t round_up(size_t value, size_t step) { return divide_up(value, step) * step; }
 
 }  // namespace quant8

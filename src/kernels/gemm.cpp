@@ -5,13 +5,12 @@
 #include "base/parallel.h"
 #include "kernels/digits.h"
 #include "kernels/product.h"
+#include "kernels/shortcut.h"
 
 namespace quant8 {
 namespace {
 
 using namespace simd;
-
-size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
 // Turns one row of exact sums into output elements. `reals` has room for a row.
 void finish_wide_row(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& output,
@@ -93,6 +92,8 @@ void gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& 
   if (window.y.output == 0 || window.x.output == 0 || right.columns == 0) return;
   const std::optional<size_t> digit = single_pass_digit(left.dtype, right, output);
   if (!digit) return wide_gemm(left, right, output, scratch);
+  if (const Shortcut* shortcut = best_shortcut(left, right, output))
+    return multiply_by(*shortcut, left, right, output, scratch);
 
   // Threads share out bands of rows while those stay long enough, and then columns too.
   constexpr size_t kLeastBandRows = 64;

@@ -14,6 +14,9 @@ namespace quant8 {
 inline constexpr size_t kTileRows = 4;
 inline constexpr size_t kPanelColumns = simd::kGroup;
 
+// A single row takes as many panels at once, for as many accumulators.
+inline constexpr size_t kRowPanels = kTileRows;
+
 inline size_t panel_count(size_t columns) { return (columns + kPanelColumns - 1) / kPanelColumns; }
 
 // The last panel overlaps the one before it, so that the microkernel always writes whole panels.
@@ -174,16 +177,16 @@ template <size_t Rows, class Output, class Sum>
 // One depth step of one panel is 8 columns by Dot::kDepthStep weights, column by column. The left
 // operand's 32 bits for that step are broadcast against them. The last tile may overlap the one
 // before it.
-template <class Dot, size_t Rows, class Output>
+template <class Dot, class Output>
 [[gnu::noinline]] void multiply_tiles(const TileContext& context, const Tiles& tiles) {
   using Sum = typename Dot::Sum;
-  constexpr std::integral_constant<size_t, Rows> kRows;
-  for (size_t next = 0; next < tiles.row_count; next += Rows) {
-    const Tiles tile = tiles.some_rows(std::min(next, tiles.row_count - Rows), Rows);
+  constexpr std::integral_constant<size_t, kTileRows> kRows;
+  for (size_t next = 0; next < tiles.row_count; next += kRows) {
+    const Tiles tile = tiles.some_rows(std::min(next, tiles.row_count - kRows), kRows);
     const std::byte* weights = tile.panels;
     for (const ColumnTerms& columns : std::span(tile.column_terms, tile.panel_count)) {
-      Sum low[Rows];
-      Sum high[Rows];
+      Sum low[kRows];
+      Sum high[kRows];
       unroll(kRows, [&](size_t r) {
         low[r] = as<Sum>(columns.start[0]);
         high[r] = as<Sum>(columns.start[1]);
@@ -203,21 +206,82 @@ template <class Dot, size_t Rows, class Output>
           offset += 4;
         } while (offset != end);
       }
-      finish_tile<Rows, Output>(context, columns, tile.row_terms, low, high,
-                                tile.output + columns.first_column * sizeof(Output),
-                                tile.output_stride);
+      finish_tile<kRows, Output>(context, columns, tile.row_terms, low, high,
+                                 tile.output + columns.first_column * sizeof(Output),
+                                 tile.output_stride);
     }
   }
 }
 
-template <class Dot, size_t Rows>
-void dispatch_tiles(const TileContext& context, const Tiles& tiles) {
-  if constexpr (std::is_same_v<typename Dot::Sum, U32x4>) {
-    if (context.output_dtype == DType::kInt32)
-      return multiply_tiles<Dot, Rows, int32_t>(context, tiles);
+// Calls `visitor` with a zero of the output's type.
+template <class Sum, class Visitor>
+[[gnu::always_inline]] inline void visit_output(const TileContext& context,
+                                                const Visitor& visitor) {
+  if constexpr (std::is_same_v<Sum, U32x4>) {
+    if (context.output_dtype == DType::kInt32) return visitor(int32_t{});
   }
-  visit_real_dtype(context.output_dtype,
-                   [&]<class T>(T) { multiply_tiles<Dot, Rows, T>(context, tiles); });
+  visit_real_dtype(context.output_dtype, visitor);
+}
+
+template <class Dot>
+void dispatch_tiles(const TileContext& context, const Tiles& tiles) {
+  visit_output<typename Dot::Sum>(context,
+                                  [&]<class T>(T) { multiply_tiles<Dot, T>(context, tiles); });
+}
+
+// `sums` has two vectors for each of the row's panels.
+template <class Sum>
+[[gnu::noinline]] void finish_row(const TileContext& context, const Tiles& row, const Sum* sums) {
+  visit_output<Sum>(context, [&]<class T>(T) {
+    for (const ColumnTerms& columns : std::span(row.column_terms, row.panel_count)) {
+      Sum low[] = {*sums++};
+      Sum high[] = {*sums++};
+      finish_tile<1, T>(context, columns, row.row_terms, low, high,
+                        row.output + columns.first_column * sizeof(T), 0);
+    }
+  });
+}
+
+// Where panels run out, the last one is repeated.
+template <class Dot>
+void multiply_rows(const TileContext& context, const Tiles& tiles) {
+  using Sum = typename Dot::Sum;
+  constexpr std::integral_constant<size_t, kRowPanels> kPanels;
+  const size_t panel_bytes = context.segments * context.segment_bytes / 4 * 2 * Dot::kWeightBytes;
+  for (size_t first = 0; first < tiles.panel_count; first += kPanels) {
+    for (size_t index = 0; index < tiles.row_count; ++index) {
+      Tiles row = tiles.some_rows(index, 1);
+      row.column_terms += first;
+      row.panel_count = std::min(kRowPanels, tiles.panel_count - first);
+      const std::byte* panels[kPanels];
+      Sum low[kPanels];
+      Sum high[kPanels];
+      unroll(kPanels, [&](size_t p) {
+        const size_t panel = std::min(p, row.panel_count - 1);
+        panels[p] = tiles.panels + (first + panel) * panel_bytes;
+        low[p] = as<Sum>(row.column_terms[panel].start[0]);
+        high[p] = as<Sum>(row.column_terms[panel].start[1]);
+      });
+      size_t done = 0;
+      for (size_t segment = 0; segment < context.segments; ++segment) {
+        const std::byte* source = row.rows[0] + context.segment_offsets[segment];
+        const std::byte* end = source + context.segment_bytes;
+        do {
+          const I32x4 left = load_splat_32(source);
+          unroll(kPanels, [&](size_t p) {
+            const std::byte* weights = panels[p] + done;
+            low[p] = Dot::accumulate(low[p], left, Dot::load_weights(weights), context);
+            high[p] = Dot::accumulate(high[p], left, Dot::load_weights(weights + Dot::kWeightBytes),
+                                      context);
+          });
+          done += 2 * Dot::kWeightBytes;
+          source += 4;
+        } while (source != end);
+      }
+      const Sum sums[] = {low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]};
+      finish_row(context, row, sums);
+    }
+  }
 }
 
 // Two uint8 * int8 products can sum to -65280, which 16 bits can't hold, so both sides are
@@ -287,10 +351,9 @@ constexpr Microkernel make(std::string_view name, DType left_dtype,
                         left_dtype,
                         Dot::kDepthStep,
                         needs_small_pairs,
-                        dispatch_tiles<Dot, kTileRows>,
-                        dispatch_tiles<Dot, 1>};
-  if constexpr (std::is_same_v<Dot, WideningDot>)
-    kernel.widened_tiles = dispatch_tiles<WidenedDot, kTileRows>;
+                        dispatch_tiles<Dot>,
+                        multiply_rows<Dot>};
+  if constexpr (std::is_same_v<Dot, WideningDot>) kernel.widened_tiles = dispatch_tiles<WidenedDot>;
   return kernel;
 }
 

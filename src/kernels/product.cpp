@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/terms.h"
+
 namespace quant8 {
 namespace {
 
@@ -13,17 +15,6 @@ constexpr size_t kBlockBytes = 48 * 1024;
 
 // With this many rows, widening a block once costs less than widening it for each tile.
 constexpr size_t kRowsWorthWidening = 24;
-
-// The terms of four columns. Those past the last column are never used.
-template <class Vector, class T>
-Vector four_of(const Broadcast<T>& terms, size_t first) {
-  if (first + 4 <= terms.values.size()) return load<Vector>(&terms.values[first]);
-  if (!terms.varies()) return as<Vector>(splat(terms.at(0, 0)));
-  const auto at = [&](size_t i) {
-    return terms.at(std::min(first + i, terms.values.size() - 1), 0);
-  };
-  return as<Vector>(std::array{at(0), at(1), at(2), at(3)});
-}
 
 void widen(const int8_t* source, size_t count, int16_t* target) {
 #pragma GCC unroll 2
@@ -44,22 +35,20 @@ Product::Product(const LeftOperand& left, size_t digit, const PackedMatrix& righ
       output_(output),
       kernel_(*right.kernel),
       staging_(left, kernel_.left_dtype, digit, frame, band_height),
-      has_row_scales_(left.affine.scales.varies() || output.affine.scales.varies()),
+      has_row_scales_(has_row_scales(left, output)),
       panel_bytes_(right.panel_size() * (is_integer(kernel_) ? 1 : sizeof(float))),
       block_panels_(std::min(kBlockBytes / std::max<size_t>(panel_bytes_, 1) + 1,
                              panel_count(right.columns))) {
   const size_t band_rows = band_height * left.window.x.output;
   rows_ = {frame, band_rows};
-  if (has_row_scales_ || plane.has_zero_points || left.affine.zero_points.varies() ||
-      output.affine.zero_points.varies() || !output.row_bias.values.empty()) {
-    row_terms_ = {frame, band_rows};
-  }
+  if (plane.has_zero_points || has_row_parameters(left, output)) row_terms_ = {frame, band_rows};
   if (kernel_.widened_tiles != nullptr && band_rows >= kRowsWorthWidening &&
       right.columns >= kPanelColumns) {
     widened_ = {frame, block_panels_ * panel_bytes_};
   }
+  if (band_rows < kTileRows) block_panels_ = round_up(block_panels_, kRowPanels);
   prepare_context(frame);
-  prepare_columns(frame);
+  column_terms_ = column_terms(left, staging_.zero_point(0), right, plane, output, frame);
 }
 
 void Product::prepare_context(Scratch::Frame& frame) {
@@ -68,50 +57,11 @@ void Product::prepare_context(Scratch::Frame& frame) {
   auto* offsets = frame.take<size_t>(right_.segments);
   for (size_t i = 0; i < right_.segments; ++i)
     offsets[i] = staging_.tap_offset(i / per_row, i % per_row);
-  const Clamp sums = within_dtype(output_.clamp, DType::kInt32);
-  context_ = {
-      .saturator = saturator_for_row(output_, 0),
-      .lowest_sum = splat(static_cast<int32_t>(sums.lowest)),
-      .highest_sum = splat(static_cast<int32_t>(sums.highest)),
-      .ones = simd::I16x8{} + 1,
-      .segment_offsets = offsets,
-      .segments = right_.segments,
-      .segment_bytes =
-          round_up(right_.segment_length, kernel_.depth_step) * size_of(kernel_.left_dtype),
-      .output_dtype = output_.dtype,
-      .has_real_bias = !output_.real_bias.values.empty(),
-  };
-}
-
-// Whatever all rows share is folded into the column terms.
-void Product::prepare_columns(Scratch::Frame& frame) {
-  const size_t panels = panel_count(right_.columns);
-  column_terms_ = frame.take<ColumnTerms>(panels);
-  const double left_scale = has_row_scales_ ? 1 : left_.affine.scale(0);
-  const double output_scale = has_row_scales_ ? 1 : output_.affine.scale(0);
-  const double factor = left_scale * output_.alpha / output_scale;
-  const auto left_zero_point = static_cast<uint32_t>(staging_.zero_point(0));
-  // The product of two floats rounds the same either way.
-  const bool is_float_factor = static_cast<float>(factor) == factor;
-  const auto times = [](F32x4 x, double y) {
-    using F64x4 = double __attribute__((vector_size(32)));
-    return __builtin_convertvector(__builtin_convertvector(x, F64x4) * y, F32x4);
-  };
-  for (size_t i = 0; i < 2 * panels; ++i) {
-    ColumnTerms& terms = column_terms_[i / 2];
-    const size_t half = i % 2;
-    terms.first_column = first_column_of(i / 2, right_.columns);
-    const size_t first = terms.first_column + 4 * half;
-    const auto bias = four_of<I32x4>(output_.bias, first);
-    terms.sum[half] = four_of<U32x4, uint32_t>({plane_.column_sums}, first);
-    terms.zero_point[half] = four_of<U32x4, int32_t>({plane_.zero_points}, first);
-    terms.start[half] = is_integer(kernel_) ? as<U32x4>(bias) - left_zero_point * terms.sum[half]
-                                            : as<U32x4>(to_float(bias));
-    const auto scales = four_of<F32x4, float>({right_.scales}, first);
-    terms.scale[half] =
-        is_float_factor ? scales * static_cast<float>(factor) : times(scales, factor);
-    terms.bias[half] = four_of<F32x4>(output_.real_bias, first) / static_cast<float>(output_scale);
-  }
+  context_ = finish_context(output_);
+  context_.segment_offsets = offsets;
+  context_.segments = right_.segments;
+  context_.segment_bytes =
+      round_up(right_.segment_length, kernel_.depth_step) * size_of(kernel_.left_dtype);
 }
 
 uint32_t Product::row_sum(const std::byte* row) const {

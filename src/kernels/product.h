@@ -25,7 +25,6 @@ class Product {
 
  private:
   void prepare_context(Scratch::Frame& frame);
-  void prepare_columns(Scratch::Frame& frame);
   uint32_t row_sum(const std::byte* row) const;
   RowTerms row_terms(size_t index, const std::byte* row) const;
   void multiply_block(Tiles tiles, size_t thread) const;
@@ -41,7 +40,7 @@ class Product {
   bool has_row_scales_;
   size_t panel_bytes_;
   size_t block_panels_;
-  ColumnTerms* column_terms_ = nullptr;
+  const ColumnTerms* column_terms_ = nullptr;
   PerThread<const std::byte*> rows_;
   PerThread<RowTerms> row_terms_;
   PerThread<int16_t> widened_;

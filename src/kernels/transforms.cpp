@@ -1,0 +1,152 @@
+#include "kernels/transforms.h"
+
+#include "kernels/schemes.h"
+
+namespace quant8 {
+namespace {
+
+using namespace simd;
+
+// Where the value at (i, j) of a scheme's grid lies: in which row or panel, and in which part of
+// its depth.
+struct Place {
+  size_t index;
+  size_t part;
+};
+
+struct MatrixLayout : schemes::Twice<schemes::Strassen> {
+  static constexpr bool kIsSpatial = false;
+  static constexpr size_t kPanels = 4;
+
+  static size_t down(size_t i, size_t j) { return i / 2 * 2 + j / 2; }
+  static size_t across(size_t i, size_t j) { return i % 2 * 2 + j % 2; }
+  static Place left_place(size_t i, size_t j) { return {down(i, j), across(i, j)}; }
+  static Place right_place(size_t i, size_t j) { return {across(i, j), down(i, j)}; }
+  static size_t sum_index(size_t i, size_t j) {
+    return across(i, j) * kGroupTiles * kRowsPerTile + down(i, j);
+  }
+  static U32x4 unscaled(U32x4 sum) { return sum; }
+};
+
+struct WindowLayout : schemes::Twice<schemes::Winograd> {
+  static constexpr bool kIsSpatial = true;
+  static constexpr size_t kPanels = 1;
+
+  static Place left_place(size_t y, size_t x) { return {4 * y + x, 0}; }
+  static Place right_place(size_t y, size_t x) { return {0, 3 * y + x}; }
+  static size_t sum_index(size_t y, size_t x) { return 2 * y + x; }
+  static U32x4 unscaled(U32x4 sum) { return as<U32x4>(as<I32x4>(sum) >> 2); }
+};
+
+template <class Layout>
+void transform_left(const TileReads* group, uint8_t flip, size_t depth, I16x8* factors) {
+  const size_t stride = left_stride(depth);
+  const I16x8 flips = I16x8{} + flip;
+  for (size_t vector = 0; vector < divide_up(depth, kDepthChunk) * kGroupTiles; ++vector) {
+    const TileReads& reads = group[vector % kGroupTiles];
+    const size_t done = vector / kGroupTiles * kDepthChunk;
+    Layout::left(
+        [&](size_t i, size_t j) {
+          const Place place = Layout::left_place(i, j);
+          return load_widen(reads[place.index] + place.part * depth + done) ^ flips;
+        },
+        [&](size_t product, I16x8 factor) { factors[product * stride + vector] = factor; });
+  }
+}
+
+// A vector is two depths of four columns.
+template <class Layout>
+void transform_right(const BlockOfPanels& block, size_t depth, I16x8* factors) {
+  const size_t stride = factor_stride(depth);
+  for (size_t vector = 0; vector < depth; ++vector) {
+    Layout::right(
+        [&](size_t i, size_t j) {
+          const auto [panel, part] = Layout::right_place(i, j);
+          return load_widen(block.panels[panel] + (part * depth + vector) * kGroup) -
+                 block.zero_points[panel][vector % 2];
+        },
+        [&](size_t product, I16x8 factor) { factors[product * stride + vector] = factor; });
+  }
+}
+
+template <class Layout>
+void combine(const GroupSums* products, PanelSums* sums) {
+#pragma GCC unroll 1
+  for (size_t vector = 0; vector < 2 * kGroupTiles; ++vector) {
+    const size_t tile = vector / 2;
+    const size_t half = vector % 2;
+    Layout::sums([&](size_t product) { return products[product][tile][half]; },
+                 [&](size_t i, size_t j, U32x4 sum) {
+                   sums[tile * kRowsPerTile + Layout::sum_index(i, j)][half] =
+                       Layout::unscaled(sum);
+                 });
+  }
+}
+
+template <class Layout>
+constexpr Shortcut make(std::string_view name) {
+  return {name,
+          Layout::kIsSpatial,
+          Layout::kPanels,
+          Layout::kProducts,
+          transform_left<Layout>,
+          transform_right<Layout>,
+          combine<Layout>};
+}
+
+constexpr std::array kShortcuts = {make<WindowLayout>("winograd"), make<MatrixLayout>("strassen")};
+
+// The terms are copies, which no store can change, so they stay in registers.
+template <class Output>
+void finish_as(const TileContext context, const ColumnTerms columns, const PanelSums* sums,
+               std::span<std::byte* const> rows) {
+  for (std::byte* row : rows) {
+    U32x4 low[] = {(*sums)[0] + columns.start[0]};
+    U32x4 high[] = {(*sums)[1] + columns.start[1]};
+    microkernel::finish_tile<1, Output>(context, columns, nullptr, low, high,
+                                        row + columns.first_column * sizeof(Output), 0);
+    ++sums;
+  }
+}
+
+}  // namespace
+
+std::span<const Shortcut> shortcuts() { return kShortcuts; }
+
+[[gnu::noinline]] void multiply_factors(const I16x8* left, const I16x8* right, size_t depth,
+                                        size_t count, GroupSums* products) {
+  // Steps through the first tile's lanes, and carries over the other tiles' vectors.
+  constexpr size_t kOtherTiles = (kGroupTiles - 1) * sizeof(I16x8);
+  constexpr std::integral_constant<size_t, kGroupTiles> kTiles;
+  for (GroupSums& result : std::span(products, count)) {
+    GroupSums sums{};
+    const I16x8* end = right + depth;
+    size_t offset = 0;
+    do {
+      const std::byte* pairs = reinterpret_cast<const std::byte*>(left) + offset;
+      const I16x8 low = right[0];
+      const I16x8 high = right[1];
+      microkernel::unroll(kTiles, [&](size_t tile) {
+        const auto pair = as<I16x8>(load_splat_32(pairs + tile * sizeof(I16x8)));
+        sums[tile][0] += as<U32x4>(dot(pair, low));
+        sums[tile][1] += as<U32x4>(dot(pair, high));
+      });
+      offset = (offset + sizeof(int32_t) + kOtherTiles) & ~kOtherTiles;
+      right += 2;
+    } while (right != end);
+    microkernel::unroll(kTiles, [&](size_t tile) {
+      result[tile][0] = sums[tile][0];
+      result[tile][1] = sums[tile][1];
+    });
+    left += left_stride(depth);
+    right += factor_stride(depth) - depth;
+  }
+}
+
+void finish_sums(const TileContext& context, const ColumnTerms& columns, const PanelSums* sums,
+                 std::span<std::byte* const> rows) {
+  microkernel::visit_output<U32x4>(context,
+                                   [&]<class T>(T) { finish_as<T>(context, columns, sums, rows); });
+}
+
+}  // namespace quant8

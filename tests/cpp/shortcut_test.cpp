@@ -1,0 +1,122 @@
+#include "kernels/shortcut.h"
+
+#include "gemm_problem.h"
+#include "kernels/transforms.h"
+
+namespace quant8::test {
+namespace {
+
+const Shortcut& shortcut_named(std::string_view name) {
+  return *std::ranges::find(shortcuts(), name, &Shortcut::name);
+}
+
+const Shortcut* chosen_for(const Problem& problem) {
+  return best_shortcut(problem.left_operand(), problem.packed_for(widening_microkernel()), {});
+}
+
+Problem with_one_left_qtype(Random& random, const Window& window, size_t columns) {
+  Problem problem =
+      random_problem(random, window, columns, random_byte_dtype(random), random_byte_dtype(random));
+  problem.left = random_qtype(random, problem.left.dtype, 1);
+  return problem;
+}
+
+WindowAxis three_taps(size_t input, size_t before, size_t after) {
+  return {.input = input,
+          .output = before + input + after - 2,
+          .taps = 3,
+          .pad_before = before,
+          .pad_after = after};
+}
+
+Tensor run_by(const Shortcut& shortcut, const Problem& problem, GemmOutput output) {
+  const Tensor result =
+      Tensor::allocate(output.dtype, {static_cast<int64_t>(problem.rows() * problem.columns)});
+  output.data = result.data;
+  output.row_stride = problem.columns;
+  Scratch scratch;
+  multiply_by(shortcut, problem.left_operand(), problem.packed_for(widening_microkernel()), output,
+              scratch);
+  return result;
+}
+
+// The accumulators are a plain loop's, and the outputs are those of a kernel that has no shortcut.
+void check(Random& random, const Shortcut& shortcut, const Problem& problem) {
+  CAPTURE(problem.rows(), problem.window.channels, problem.columns);
+  REQUIRE(numbers(run_by(shortcut, problem, {.dtype = DType::kInt32})) == problem.sums());
+
+  const DType dtype = random.one_in(5) ? DType::kFloat32 : kCodeDTypes[random.index(4)];
+  QType qtype = random_qtype(random, dtype, 1);
+  for (float& scale : qtype.scales) scale *= 16;
+  const Tensor bias = random.tensor(DType::kFloat32, {static_cast<int64_t>(problem.columns)});
+  const std::array sum_bias = {random.integer(-20000, 20000)};
+  const GemmOutput output = {.dtype = dtype,
+                             .affine = Affine::of(qtype),
+                             .bias = {sum_bias},
+                             .real_bias = {bias.values<const float>()},
+                             .clamp = random.one_in(2) ? Clamp{} : Clamp{1, 100}};
+  const Microkernel& other = *integer_microkernels()[2];
+  REQUIRE(&other != &widening_microkernel());
+  REQUIRE(numbers(run_by(shortcut, problem, output)) == numbers(problem.run(other, output)));
+}
+
+}  // namespace
+
+TEST_CASE("Winograd's scheme is exact at every edge of an image") {
+  Random random(1);
+  for (int i = 0; i < 150; ++i) {
+    const auto axis = [&] {
+      return three_taps(4 + random.index(6), random.index(3), random.index(3));
+    };
+    const size_t channels = 2 + 2 * random.index(10);
+    const Window window = {axis(), axis(), channels, channels * (1 + random.index(2))};
+    check(random, shortcut_named("winograd"),
+          with_one_left_qtype(random, window, 8 + random.index(18)));
+  }
+}
+
+TEST_CASE("Strassen's scheme is exact below, at and above its tile") {
+  Random random(2);
+  for (const size_t rows : {1, 3, 4, 15, 16, 17, 37}) {
+    for (const size_t depth : {8, 24, 32, 40, 72}) {
+      for (const size_t columns : {8, 9, 31, 32, 33, 70}) {
+        check(random, shortcut_named("strassen"),
+              with_one_left_qtype(random, Window::of_matrix(rows, depth), columns));
+      }
+    }
+  }
+}
+
+TEST_CASE("large products take a shortcut, and are exact across its bands") {
+  Random random(3);
+  const WindowAxis axis = three_taps(25, 1, 1);
+  const Problem image = with_one_left_qtype(random, {axis, axis, 64, 64}, 24);
+  CHECK(chosen_for(image) == &shortcut_named("winograd"));
+  image.check_accumulators({&widening_microkernel()});
+
+  CHECK(chosen_for(with_one_left_qtype(random, Window::of_matrix(128, 384), 384)) ==
+        &shortcut_named("strassen"));
+  check(random, shortcut_named("strassen"),
+        with_one_left_qtype(random, Window::of_matrix(410, 256), 32));
+}
+
+TEST_CASE("Winograd's scheme is left out where four times a sum could overflow") {
+  const auto with_largest_sums = [](size_t channels) {
+    const WindowAxis axis = three_taps(6, 0, 0);
+    Random random(4);
+    Problem problem =
+        random_problem(random, {axis, axis, channels, channels}, 64, DType::kUint8, DType::kUint8);
+    std::ranges::fill(problem.image.values<uint8_t>(), 255);
+    std::ranges::fill(problem.filters.values<uint8_t>(), 255);
+    problem.left = problem.right = {DType::kUint8};
+    return problem;
+  };
+  // 4 * 9 * 255 * 255 * 918 is the first past 2^31.
+  const Problem fitting = with_largest_sums(912);
+  CHECK(chosen_for(fitting) != nullptr);
+  CHECK(fitting.run(widening_microkernel(), {.dtype = DType::kInt32}).number(0) ==
+        9 * 255 * 255 * 912);
+  CHECK(chosen_for(with_largest_sums(918)) == nullptr);
+}
+
+}  // namespace quant8::test
