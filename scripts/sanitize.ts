@@ -38,7 +38,8 @@ function fuzz(name: string): void {
   // libFuzzer counts the inputs that it starts from among its runs.
   const known = readdirSync(seeds).length + readdirSync(corpus).length;
   const length = values.seconds ? [`-max_total_time=${values.seconds}`] : ['-seed=1', `-runs=${known + 1500}`];
-  const flags = ['-max_len=4096', '-timeout=20', '-verbosity=0', '-print_final_stats=1', `-artifact_prefix=${folder}/`];
+  const quiet = ['-verbosity=0', '-print_funcs=0', '-print_final_stats=1'];
+  const flags = ['-max_len=4096', '-timeout=20', ...quiet, `-artifact_prefix=${folder}/`];
   run(join(folder, `fuzz-${name}`), [...length, ...flags, corpus, seeds], { env });
 }
 
