@@ -21,8 +21,9 @@ QUANT8_RECORD(QuantizeOptions,
   field("scheme", x.scheme), field("strict", x.strict), field("include", x.include),
   field("exclude", x.exclude), field("exposesCodes", x.exposes_codes),
   field("exposed", x.exposed), field("statistics", x.statistics), field("samples", x.samples),
-  field("adaptsRanges", x.adapts_ranges), field("equalizes", x.equalizes),
-  field("furtherRaises", x.further_raises), field("activations", x.activations));
+  field("adaptsRanges", x.adapts_ranges), field("isTight", x.is_tight),
+  field("equalizes", x.equalizes), field("furtherRaises", x.further_raises),
+  field("activations", x.activations));
 QUANT8_RECORD(Conversion,
   field("tensor", x.tensor), field("from", x.from), field("to", x.to), field("reason", x.reason));
 QUANT8_RECORD(Warning,

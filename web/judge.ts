@@ -2,7 +2,7 @@
 import type { Calibration } from './calibration.js';
 import { quote } from './errors.js';
 import { type Native, type NativeTensor, unwrap } from './native.js';
-import type { NativeComparison, NativeQuantized, NativeReport } from './native-quantizer.js';
+import type { NativeComparison, NativeQuantized, NativeQuantizeOptions, NativeReport } from './native-quantizer.js';
 import type { Pace } from './samples.js';
 
 type Output = NativeComparison['outputs'][number];
@@ -12,6 +12,8 @@ export interface Judged extends NativeQuantized {
 }
 
 const lowSqnr = 15;
+/** A share of the possible raises, of which there are two for each activation and each set of weights. */
+const manyRaises = 0.05;
 
 const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 const inDecibels = (sqnr: number) => `${sqnr.toFixed(1)} dB`;
@@ -100,33 +102,47 @@ export class Judge {
   }
 }
 
-/** `build` makes the model with a number of raises, which are in order of what they gain for their cost. */
-export async function reachTarget(
-  target: number,
-  build: (raises: number) => NativeQuantized,
-  judge: Judge,
-): Promise<Judged> {
-  const attempt = async (raises: number) => {
-    const judged = await judge.measure(build(raises));
-    return { raises, judged, score: scoreOf(judged) };
-  };
-  let low = await attempt(0);
-  const most = low.judged.report.possibleRaises;
-  if (low.score >= target || most === 0) return low.judged;
-  const first = low;
-  let high = low;
-  while (high.score < target && high.raises < most) {
+/** What the search may change. Raises come in order of what they gain for their cost. */
+export type Effort = Pick<NativeQuantizeOptions, 'furtherRaises' | 'isTight'>;
+
+interface Attempt {
+  raises: number;
+  judged: Judged;
+  score: number;
+}
+
+/** About the fewest raises, up to `most`, that reach the target. Failing that, the fewest that do about as well as any. */
+async function fewestRaises(target: number, attempt: (raises: number) => Promise<Attempt>, most = Infinity) {
+  const first = await attempt(0);
+  const last = Math.min(most, first.judged.report.possibleRaises);
+  let [low, high] = [first, first];
+  while (high.score < target && high.raises < last) {
     low = high;
-    high = await attempt(Math.min(most, Math.max(2, 3 * low.raises)));
+    high = await attempt(Math.min(last, Math.max(2, 3 * low.raises)));
   }
-  // Out of reach, so settle for the cheapest model that is about as good as the best.
   const goal = high.score >= target ? target : high.score - 0.5;
   if (low.score >= goal) [low, high] = [first, low];
-  if (low.score >= goal) return low.judged;
+  if (low.score >= goal) return low;
   while (high.raises - low.raises > Math.max(1, high.raises / 10)) {
     const middle = await attempt(Math.floor((low.raises + high.raises) / 2));
     if (middle.score >= goal) high = middle;
     else low = middle;
   }
-  return high.judged;
+  return high;
+}
+
+export async function reachTarget(
+  target: number,
+  build: (effort: Effort) => NativeQuantized,
+  judge: Judge,
+): Promise<Judged> {
+  const attempt = (isTight: boolean) => async (raises: number) => {
+    const judged = await judge.measure(build({ furtherRaises: raises, isTight }));
+    return { raises, judged, score: scoreOf(judged) };
+  };
+  const roomy = await fewestRaises(target, attempt(false));
+  // Headroom guards against data unlike the samples, which they can't judge, so it is given up last.
+  if (roomy.score < target || roomy.raises <= manyRaises * roomy.judged.report.possibleRaises) return roomy.judged;
+  const tight = await fewestRaises(target, attempt(true), roomy.raises - 1);
+  return (tight.score >= target ? tight : roomy).judged;
 }

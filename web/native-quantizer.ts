@@ -64,6 +64,7 @@ export interface NativeQuantizeOptions {
   statistics: Pairs<NativeStatistics>;
   samples: number;
   adaptsRanges: boolean;
+  isTight: boolean;
   equalizes: boolean;
   furtherRaises: number;
   activations: number;

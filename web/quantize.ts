@@ -2,7 +2,7 @@ import { type CalibrateOptions, calibrateFields, checkCalibrateOptions, runCalib
 import { type Calibration, type Ranges, readCalibration, toNativeRanges } from './calibration.js';
 import { checkFields, choose, entriesOf, namesOf } from './checks.js';
 import { describe, invalidOption, quote } from './errors.js';
-import { Judge, type Judged, reachTarget } from './judge.js';
+import { type Effort, Judge, type Judged, reachTarget } from './judge.js';
 import { loadNative } from './loader.js';
 import { type Native, type NativeQType, type NativeTensor, unwrap } from './native.js';
 import type { NativeQuantizeOptions, NativeReport } from './native-quantizer.js';
@@ -136,6 +136,7 @@ function toNativeOptions(options: QuantizeOptions): NativeQuantizeOptions {
       : readCalibration(calibration, options.method)),
     activations,
     equalizes: choose(options.equalize, [false, true], 'equalize') === 1,
+    isTight: false,
     furtherRaises: 0,
     scheme: choose(options.scheme, ['scaled', 'pow2'], 'scheme'),
     strict: choose(options.strict, [false, true], 'strict') === 1,
@@ -176,12 +177,12 @@ async function fromSamples(
     const calibrated = { ...settings, ...readCalibration(calibration) };
     signal?.throwIfAborted();
     if (!builds) return { report: unwrap(native.resolveQTypes(bytes, calibrated)) };
-    const build = (furtherRaises: number) => unwrap(calibrator.quantize(bytes, { ...calibrated, furtherRaises }));
+    const build = (effort?: Effort) => unwrap(calibrator.quantize(bytes, { ...calibrated, ...effort }));
     if (targetSqnr !== undefined && heldOut.samples.length === 0)
       invalidOption('targetSqnr needs at least 2 samples, since it is judged on some that calibration never saw');
     const judge = new Judge(native, bytes, targetSqnr === undefined ? kept : heldOut.samples, pace);
     const judged =
-      targetSqnr === undefined ? await judge.measure(build(0)) : await reachTarget(targetSqnr, build, judge);
+      targetSqnr === undefined ? await judge.measure(build()) : await reachTarget(targetSqnr, build, judge);
     await judge.addWarnings(judged, calibration, targetSqnr);
     return judged;
   } finally {

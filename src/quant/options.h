@@ -20,6 +20,7 @@ struct QuantizeOptions {
   StatisticsByName statistics;
   double samples = 1;  // behind the statistics
   bool adapts_ranges = false;
+  bool is_tight = false;  // adapted ranges get only the headroom that costs little
   bool equalizes = false;
   size_t further_raises = 0;  // beyond those that are made by default
   Activations activations = Activations::kStatic;

@@ -27,6 +27,10 @@ constexpr double kHeadroomAllowance = 1.5;
 constexpr double kHeadroom = 2;
 // Beyond this many samples the allowance shrinks, since new data is less likely to differ.
 constexpr double kFewSamples = 32;
+// Tight ranges get this share of the allowance. Small tensors keep all of it: their extremes are no
+// rare outliers, so new data would clip much of them.
+constexpr double kTightShare = 0.125;
+constexpr double kFewElements = 4096;
 // No end moves by more than this many times its growth.
 constexpr double kMostGrowths = 12;
 
@@ -183,6 +187,7 @@ class Sharer {
     const double width = least.narrowed(entry.live).width();
     const double extra = most.narrowed(entry.live).width() - width;
     if (extra <= 0) return least;
+    if (options_.is_tight && statistics.elements > kFewElements) allowance *= kTightShare;
     const double affordable =
         unit.noise > 0 ? width * (std::sqrt(1 + allowance / unit.noise) - 1) : HUGE_VAL;
     const double part = std::min(1.0, affordable / extra);

@@ -330,6 +330,38 @@ test('targetSqnr raises more for a higher target, and holds on new data', async 
   }
 });
 
+test('targetSqnr gives up headroom only to avoid many raises, and never that of a small tensor', async () => {
+  const random = new Random(15);
+  const depth = 12;
+  const names = ['x', ...Array.from({ length: depth - 1 }, (_, i) => `t${i}`), 'y'];
+  const nearIdentity = () => {
+    const w = random.floats([8, 8, 1, 1], -0.1, 0.1);
+    for (let channel = 0; channel < 8; channel++) w.data[9 * channel] = 1;
+    return w;
+  };
+  const nodes = names.slice(1).map((name, i) => node('Conv', `${names[i]} w${i}`, name));
+  const constants = Object.fromEntries(nodes.map((_, i) => [`w${i}`, nearIdentity()]));
+  const quantizeAt = async (side, targetSqnr) => {
+    const dims = [1, 8, side, side];
+    const draws = new Random(16);
+    const all = samplesOf(draws, 40, dims).map(({ x }, i) => ({ x: scaled(x, () => 0.7 + 0.3 * ((i * 0.618) % 1)) }));
+    const float = modelOf(nodes, constants, dims);
+    const { model, qtypes } = await quantize(float, { samples: all.slice(0, 24), targetSqnr });
+    atLeast(await sqnrInBoth(float, model, all.slice(24)), targetSqnr - 0.5);
+    const narrow = names.filter((name) => qtypes[name].dtype === 'uint8');
+    return { raised: depth - narrow.length, scales: new Map(narrow.map((name) => [name, qtypes[name].scale])) };
+  };
+  const shrinkage = (before, after) =>
+    Math.min(...[...after.scales].map(([name, scale]) => scale / before.scales.get(name)));
+
+  const [roomy, tight] = [await quantizeAt(24, 20), await quantizeAt(24, 30)];
+  assert.ok(tight.raised <= 0.2 * depth, `${tight.raised} tensors are raised`);
+  assert.ok(shrinkage(roomy, tight) < 0.8);
+  const [smallRoomy, small] = [await quantizeAt(16, 20), await quantizeAt(16, 30)];
+  assert.ok(small.raised > tight.raised);
+  atLeast(shrinkage(smallRoomy, small), 0.8);
+});
+
 test('targetSqnr is judged on samples that calibration never saw', async () => {
   const { float, samples } = unevenChannels(new Random(13), 1);
   const wild = samples.map(({ x }, i) => ({ x: scaled(x, () => (i === 1 ? 100 : 1)) }));
