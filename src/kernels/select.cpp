@@ -34,11 +34,11 @@ bool multiply_add_works() {
 }  // namespace
 
 const Microkernel& integer_microkernel() {
-  static const Microkernel kernel = [] {
-    const std::optional<DType> left_dtype = exact_left_dtype(relaxed_dot);
-    if (!left_dtype) return widening_microkernel();
-    return microkernel::make<microkernel::ByteDot<relaxed_dot>>("relaxed", *left_dtype);
-  }();
+  static const std::optional<DType> left_dtype = exact_left_dtype(relaxed_dot);
+  // Not a copy, since the shortcuts know it by its address.
+  if (!left_dtype) return widening_microkernel();
+  static const Microkernel kernel =
+      microkernel::make<microkernel::ByteDot<relaxed_dot>>("relaxed", *left_dtype);
   return kernel;
 }
 

@@ -100,6 +100,14 @@ TEST_CASE("large products take a shortcut, and are exact across its bands") {
         with_one_left_qtype(random, Window::of_matrix(410, 256), 32));
 }
 
+TEST_CASE("the engine's own kernel takes a shortcut if it widens, in either build") {
+  Random random(5);
+  const Problem problem = with_one_left_qtype(random, Window::of_matrix(128, 384), 384);
+  const PackedMatrix packed = problem.packed_for(integer_microkernel());
+  const bool widens = name_of(integer_microkernel()) == name_of(widening_microkernel());
+  CHECK((best_shortcut(problem.left_operand(), packed, {}) != nullptr) == widens);
+}
+
 TEST_CASE("Winograd's scheme is left out where four times a sum could overflow") {
   const auto with_largest_sums = [](size_t channels) {
     const WindowAxis axis = three_taps(6, 0, 0);
