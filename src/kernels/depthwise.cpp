@@ -1,79 +1,112 @@
 #include "kernels/depthwise.h"
 
-#include "base/parallel.h"
-#include "kernels/microkernel.h"
+#include "kernels/bundles.h"
+#include "kernels/filter_row.h"
 #include "kernels/staging.h"
+#include "kernels/terms.h"
 
 namespace quant8 {
 namespace {
 
 using namespace simd;
 
-struct Pass {
-  Saturator saturator;
-  const float* weights;
-  const float* scales;
-  const float* biases;
-  const size_t* tap_offsets;  // in bytes
-  size_t taps;
-  size_t channels;
-  size_t window_step;  // in bytes
+// A product of two 8-bit codes, less their zero points, is at most 255 * 255.
+constexpr size_t kMostIntegerTaps = std::numeric_limits<int32_t>::max() / (255 * 255);
+
+std::vector<float> centered_weights(const RightOperand& filters) {
+  std::vector<float> weights(filters.columns * filters.taps);
+  for (size_t channel = 0; channel < filters.columns; ++channel) {
+    convert(static_cast<const std::byte*>(filters.data) +
+                channel * filters.column_stride * size_of(filters.dtype),
+            {filters.dtype, 1, filters.affine.zero_point(channel)},
+            reinterpret_cast<std::byte*>(&weights[channel * filters.taps]), {}, filters.taps);
+  }
+  return weights;
+}
+
+const ColumnTerms* channel_terms(const LeftOperand& image, int32_t zero_point,
+                                 const PackedDepthwise& filters, const GemmOutput& output,
+                                 Scratch::Frame& frame) {
+  const size_t channels = image.window.channels;
+  auto* all = frame.take<ColumnTerms>(divide_up(channels, kGroup));
+  const double output_scale = output.affine.scale(0);
+  for (size_t i = 0; i < round_up(channels, kGroup); ++i) {
+    const size_t channel = std::min(i, channels - 1);
+    ColumnTerms& terms = all[i / kGroup];
+    const size_t half = i / 4 % 2;
+    terms.start[half][i % 4] = static_cast<uint32_t>(-zero_point * filters.sums[channel]);
+    terms.scale[half][i % 4] =
+        static_cast<float>(double{image.affine.scale(0)} * filters.scales[channel] / output_scale);
+    terms.bias[half][i % 4] = static_cast<float>(output.real_bias.at(channel, 0) / output_scale);
+  }
+  return all;
+}
+
+// Filters rows of lanes that `source` has staged.
+class RowFilter {
+ public:
+  RowFilter(const LeftOperand& image, const auto& source, int32_t zero_point,
+            const PackedDepthwise& filters, const GemmOutput& output, Scratch::Frame& frame)
+      : kernel_(*filters.kernel), context_(finish_context(output)) {
+    const auto& [y, x, channels, pixel_stride] = image.window;
+    context_.segments = divide_up(y.taps, kernel_.depth_step) * x.taps;
+    auto* offsets = frame.take<size_t>(context_.segments);
+    for (size_t i = 0; i < context_.segments; ++i)
+      offsets[i] = source.tap_offset(i / x.taps * kernel_.depth_step, i % x.taps);
+    context_.segment_offsets = offsets;
+    first_ = {.window_step = x.stride * channels * sizeof(uint32_t),
+              .windows = x.output,
+              .channels = channels,
+              .weights = filters.weights.data(),
+              .terms = channel_terms(image, zero_point, filters, output, frame),
+              .output = static_cast<std::byte*>(output.data)};
+  }
+
+  void filter(size_t output_row, const std::byte* source) const {
+    FilterRow row = first_;
+    row.source = source;
+    row.output += output_row * row.windows * row.channels * size_of(context_.output_dtype);
+    kernel_.filter_row(context_, row);
+  }
+
+ private:
+  const Microkernel& kernel_;
+  TileContext context_;
+  FilterRow first_{};
 };
-
-// Neighbouring windows share each load of the weights.
-template <class T, size_t Windows>
-void filter_windows(const Pass& pass, const std::byte* corner, T* target) {
-  const float* weights = pass.weights;
-  for (size_t channel = 0; channel < pass.channels; channel += kGroup) {
-    Floats sums[Windows] = {};
-    for (size_t tap = 0; tap < pass.taps; ++tap, weights += kGroup) {
-      const Floats weight = load_centered(weights, {});
-      const std::byte* source = corner + pass.tap_offsets[tap] + channel * sizeof(float);
-      for (Floats& sum : sums) {
-        const Floats x = load_centered(reinterpret_cast<const float*>(source), {});
-        sum = {sum.low + x.low * weight.low, sum.high + x.high * weight.high};
-        source += pass.window_step;
-      }
-    }
-    const Floats scale = load_centered(pass.scales + channel, {});
-    const Floats bias = load_centered(pass.biases + channel, {});
-    const Saturator saturator = pass.saturator;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < Windows; ++i) {
-      saturator.write_some(
-          target + i * pass.channels + channel,
-          {sums[i].low * scale.low + bias.low, sums[i].high * scale.high + bias.high},
-          pass.channels - channel);
-    }
-  }
-}
-
-template <class T>
-void filter_row(const Pass& pass, const std::byte* corner, size_t width, T* target) {
-  constexpr size_t kWindows = 4;
-  size_t x = 0;
-  for (; x + kWindows <= width; x += kWindows) {
-    filter_windows<T, kWindows>(pass, corner + x * pass.window_step, target + x * pass.channels);
-  }
-  for (; x < width; ++x)
-    filter_windows<T, 1>(pass, corner + x * pass.window_step, target + x * pass.channels);
-}
 
 }  // namespace
 
-PackedDepthwise pack_depthwise(const RightOperand& filters) {
-  PackedDepthwise packed;
-  packed.weights.resize(round_up(filters.columns, kGroup) * filters.taps);
-  visit_real_dtype(filters.dtype, [&]<class T>(T) {
-    for (size_t channel = 0; channel < filters.columns; ++channel) {
-      const T* filter = static_cast<const T*>(filters.data) + channel * filters.column_stride;
-      float* target = &packed.weights[channel / kGroup * kGroup * filters.taps + channel % kGroup];
-      const auto zero_point = static_cast<float>(filters.affine.zero_point(channel));
-      for (size_t tap = 0; tap < filters.taps; ++tap)
-        target[tap * kGroup] = static_cast<float>(filter[tap]) - zero_point;
-      packed.scales.push_back(filters.affine.scale(channel));
+PackedDepthwise pack_depthwise(DType image_dtype, const RightOperand& filters, size_t row_taps,
+                               const Microkernel& integer_kernel) {
+  const std::vector<float> weights = centered_weights(filters);
+  PackedDepthwise packed = {.kernel = &plain_float_microkernel()};
+  if (is_8_bit(image_dtype) && is_8_bit(filters.dtype) && filters.taps <= kMostIntegerTaps) {
+    const bool fit_bytes =
+        std::ranges::all_of(weights, [](float x) { return x >= -128 && x < 128; });
+    packed.kernel = fit_bytes ? &integer_kernel : &widening_microkernel();
+  }
+  const size_t depth = packed.kernel->depth_step;
+  const size_t bits = 32 / depth;
+  const size_t segments = divide_up(filters.taps / row_taps, depth) * row_taps;
+  packed.weights.resize(round_up(filters.columns, kGroup) * segments);
+  packed.sums.resize(filters.columns);
+  for (size_t channel = 0; channel < filters.columns; ++channel) {
+    uint32_t* lanes = &packed.weights[channel / kGroup * kGroup * segments + channel % kGroup];
+    for (size_t tap = 0; tap < filters.taps; ++tap) {
+      const float weight = weights[channel * filters.taps + tap];
+      const size_t y = tap / row_taps;
+      uint32_t& lane = lanes[(y / depth * row_taps + tap % row_taps) * kGroup];
+      if (depth == 1) {
+        lane = as<uint32_t>(weight);
+        continue;
+      }
+      const auto code = static_cast<int32_t>(weight);
+      lane |= static_cast<uint32_t>(code) % (1U << bits) << (y % depth * bits);
+      packed.sums[channel] += code;
     }
-  });
+    packed.scales.push_back(filters.affine.scale(channel));
+  }
   return packed;
 }
 
@@ -81,46 +114,29 @@ void depthwise(const LeftOperand& image, const PackedDepthwise& filters, const G
                Scratch& scratch) {
   const Window& window = image.window;
   if (window.y.output == 0) return;
-  const size_t tasks =
-      task_count(uint64_t{window.y.output} * window.x.output * window.channels * window.taps() * 4);
-  const size_t band_height =
-      std::min(Staging::band_height(window, sizeof(float)), (window.y.output + tasks - 1) / tasks);
+  const uint64_t row_cost = uint64_t{window.x.output} * window.channels * window.taps() * 4;
   Scratch::Frame frame(scratch);
+  if (is_integer(*filters.kernel)) {
+    const Bundles bundles(image, filters.kernel->left_dtype, frame);
+    const RowFilter rows(image, bundles, bundles.zero_point(), filters, output, frame);
+    return parallel_ranges(window.y.output, row_cost,
+                           [&](size_t first, size_t last, size_t thread) {
+                             for (size_t y = first; y < last; ++y)
+                               rows.filter(y, bundles.stage(y, thread));
+                           });
+  }
+
+  const size_t band_height =
+      std::min(Staging::band_height(window, sizeof(float)),
+               divide_up(window.y.output, task_count(window.y.output * row_cost)));
   const Staging staging(image, DType::kFloat32, 0, frame, band_height);
-
-  const size_t padded_channels = round_up(window.channels, kGroup);
-  auto* scales = frame.take<float>(padded_channels);
-  auto* biases = frame.take<float>(padded_channels);
-  const double output_scale = output.affine.scale(0);
-  for (size_t i = 0; i < padded_channels; ++i) {
-    const size_t channel = std::min(i, window.channels - 1);
-    scales[i] =
-        static_cast<float>(double{image.affine.scale(0)} * filters.scales[channel] / output_scale);
-    biases[i] = static_cast<float>(output.real_bias.at(channel, 0) / output_scale);
-  }
-  auto* tap_offsets = frame.take<size_t>(window.taps());
-  for (size_t tap = 0; tap < window.taps(); ++tap) {
-    tap_offsets[tap] = staging.tap_offset(tap / window.x.taps, tap % window.x.taps);
-  }
-  const Pass pass = {saturator_for_row(output, 0),
-                     filters.weights.data(),
-                     scales,
-                     biases,
-                     tap_offsets,
-                     window.taps(),
-                     window.channels,
-                     window.x.stride * staging.pixel_bytes()};
-
-  parallel_for((window.y.output + band_height - 1) / band_height, [&](size_t index, size_t thread) {
+  const RowFilter rows(image, staging, 0, filters, output, frame);
+  parallel_for(divide_up(window.y.output, band_height), [&](size_t index, size_t thread) {
     const size_t first = index * band_height;
     const size_t height = std::min(band_height, window.y.output - first);
     const std::byte* band = staging.stage(first, height, thread);
-    visit_real_dtype(output.dtype, [&]<class T>(T) {
-      for (size_t y = 0; y < height; ++y) {
-        filter_row(pass, band + y * window.y.stride * staging.row_bytes(), window.x.output,
-                   static_cast<T*>(output.data) + (first + y) * window.x.output * window.channels);
-      }
-    });
+    for (size_t y = 0; y < height; ++y)
+      rows.filter(first + y, band + y * window.y.stride * staging.row_bytes());
   });
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/microkernel.h"
 
+#include "kernels/filter_row.h"
+
 namespace quant8 {
 namespace {
 
@@ -9,13 +11,14 @@ simd::F32x4 multiply_add(simd::F32x4 a, simd::F32x4 b, simd::F32x4 sum) { return
 
 const Microkernel& widening_microkernel() {
   static constexpr Microkernel kKernel =
-      microkernel::make<microkernel::WideningDot>("simd", DType::kInt16);
+      microkernel::make_with_filter<microkernel::WideningDot, microkernel::WidenedDot>(
+          "simd", DType::kInt16);
   return kKernel;
 }
 
 const Microkernel& plain_float_microkernel() {
   static constexpr Microkernel kKernel =
-      microkernel::make<microkernel::FloatDot<multiply_add>>("simd", DType::kFloat32);
+      microkernel::make_with_filter<microkernel::FloatDot<multiply_add>>("simd", DType::kFloat32);
   return kKernel;
 }
 

@@ -83,6 +83,8 @@ struct Tiles {
   }
 };
 
+struct FilterRow;
+
 struct Microkernel {
   using Function = void (*)(const TileContext&, const Tiles&);
 
@@ -93,6 +95,7 @@ struct Microkernel {
   Function full_tiles;  // for no rows, or for at least a tile's
   Function single_rows;
   Function widened_tiles = nullptr;  // `full_tiles` on panels that were widened to 16 bits
+  void (*filter_row)(const TileContext&, const FilterRow&) = nullptr;  // for a depthwise Conv
 };
 
 namespace microkernel {

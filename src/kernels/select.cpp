@@ -1,6 +1,6 @@
 // Picks the microkernels. This is the only file that differs between the two wasm builds.
 
-#include "kernels/microkernel.h"
+#include "kernels/filter_row.h"
 #include "kernels/probe.h"
 
 namespace quant8 {
@@ -38,7 +38,7 @@ const Microkernel& integer_microkernel() {
   // Not a copy, since the shortcuts know it by its address.
   if (!left_dtype) return widening_microkernel();
   static const Microkernel kernel =
-      microkernel::make<microkernel::ByteDot<relaxed_dot>>("relaxed", *left_dtype);
+      microkernel::make_with_filter<microkernel::ByteDot<relaxed_dot>>("relaxed", *left_dtype);
   return kernel;
 }
 

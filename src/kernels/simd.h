@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #ifdef __wasm_simd128__
 #include <wasm_simd128.h>
@@ -58,6 +59,28 @@ void store_low_half(void* target, V x) {
   store(target, as<U64x2>(x)[0]);
 }
 
+// Lanes of `a` and `b` in turn: from their low halves, and from their high halves.
+template <class V>
+std::pair<V, V> interleave(V a, V b) {
+  constexpr size_t kLanes = sizeof(V) / sizeof(a[0]);
+  return [&]<size_t... Lane>(std::index_sequence<Lane...>) {
+    return std::pair(__builtin_shufflevector(a, b, (Lane / 2 + Lane % 2 * kLanes)...),
+                     __builtin_shufflevector(a, b, ((kLanes + Lane) / 2 + Lane % 2 * kLanes)...));
+  }(std::make_index_sequence<kLanes>());
+}
+
+// Fewer than 32 bytes. Engines implement memcpy as a call out of wasm, which costs far more.
+inline void copy_few(void* target, const void* source, size_t size) {
+  size_t done = 0;
+#pragma GCC unroll 5
+  for (size_t part = 16; part > 0; part /= 2) {
+    if ((size & part) == 0) continue;
+    std::memcpy(static_cast<std::byte*>(target) + done,
+                static_cast<const std::byte*>(source) + done, part);
+    done += part;
+  }
+}
+
 #ifdef __wasm_simd128__
 
 template <class V>
@@ -76,6 +99,8 @@ inline I32x4 load_widen(const int16_t* source) { return as<I32x4>(wasm_i32x4_loa
 inline I32x4 load_widen(const uint16_t* source) { return as<I32x4>(wasm_u32x4_load16x4(source)); }
 inline I32x4 widen_low(I16x8 x) { return as<I32x4>(wasm_i32x4_extend_low_i16x8(raw(x))); }
 inline I32x4 widen_high(I16x8 x) { return as<I32x4>(wasm_i32x4_extend_high_i16x8(raw(x))); }
+inline U16x8 widen_low(U8x16 x) { return as<U16x8>(wasm_u16x8_extend_low_u8x16(raw(x))); }
+inline U16x8 widen_high(U8x16 x) { return as<U16x8>(wasm_u16x8_extend_high_u8x16(raw(x))); }
 
 // Adds the products of adjacent pairs in 32 bits.
 inline I32x4 dot(I16x8 a, I16x8 b) { return as<I32x4>(wasm_i32x4_dot_i16x8(raw(a), raw(b))); }
@@ -125,6 +150,8 @@ auto load_widen(const T* source) {
 
 inline I32x4 widen_low(I16x8 x) { return I32x4{x[0], x[1], x[2], x[3]}; }
 inline I32x4 widen_high(I16x8 x) { return I32x4{x[4], x[5], x[6], x[7]}; }
+inline U16x8 widen_low(U8x16 x) { return as<U16x8>(interleave(x, U8x16{}).first); }
+inline U16x8 widen_high(U8x16 x) { return as<U16x8>(interleave(x, U8x16{}).second); }
 
 inline I32x4 dot(I16x8 a, I16x8 b) {
   return from_lanes<I32x4>(

@@ -91,7 +91,8 @@ class Convolution : public Op {
     packed_.resize(0);
     if (right.columns == 0 || taps == 0) return;
     if (groups_ > 1 && shape[0] == groups_ && channels == 1 && !keeps_sums) {
-      depthwise_ = pack_depthwise(right);
+      depthwise_ =
+          pack_depthwise(node.input(0)->dtype, right, sliding_.last_axis(shape.slice(2)).taps);
       return;
     }
     packed_.resize(static_cast<size_t>(groups_));

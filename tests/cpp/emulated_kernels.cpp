@@ -1,5 +1,7 @@
 #include "emulated_kernels.h"
 
+#include "kernels/filter_row.h"
+
 namespace quant8::test {
 
 std::vector<const Microkernel*> pair_microkernels() {
@@ -11,11 +13,11 @@ std::vector<const Microkernel*> pair_microkernels() {
 }
 
 std::vector<const Microkernel*> integer_microkernels() {
-  using microkernel::ByteDot, microkernel::make;
+  using microkernel::ByteDot, microkernel::make_with_filter;
   static constexpr Microkernel kUnsigned =
-      make<ByteDot<emulated_dot<uint8_t, false>>>("emulated x86 VNNI", DType::kUint8);
+      make_with_filter<ByteDot<emulated_dot<uint8_t, false>>>("emulated x86 VNNI", DType::kUint8);
   static constexpr Microkernel kSigned =
-      make<ByteDot<emulated_dot<int8_t, false>>>("emulated Arm", DType::kInt8);
+      make_with_filter<ByteDot<emulated_dot<int8_t, false>>>("emulated Arm", DType::kInt8);
   return {&widening_microkernel(), &kUnsigned, &kSigned, &integer_microkernel()};
 }
 

@@ -1,0 +1,86 @@
+#include "kernels/depthwise.h"
+
+#include "gemm_problem.h"
+
+namespace quant8::test {
+namespace {
+
+WindowAxis random_axis(Random& random) {
+  WindowAxis axis = {.taps = 1 + random.index(7),
+                     .stride = 1 + random.index(3),
+                     .dilation = 1 + random.index(2),
+                     .pad_before = random.index(4),
+                     .pad_after = random.index(4)};
+  const size_t padding = axis.pad_before + axis.pad_after;
+  axis.input = std::max(axis.span(1), padding + 1) - padding + random.index(12);
+  axis.output = (axis.input + padding - axis.span(1)) / axis.stride + 1;
+  return axis;
+}
+
+// With scales of 1, float outputs are the sums themselves.
+QType unscaled(Random& random, DType dtype, size_t count) {
+  QType qtype = random_qtype(random, dtype, count);
+  std::ranges::fill(qtype.scales, 1.0F);
+  return qtype;
+}
+
+// Each channel is a convolution of its own.
+std::vector<double> plain_sums(const Problem& all) {
+  std::vector<double> sums(all.rows() * all.columns);
+  for (size_t channel = 0; channel < all.columns; ++channel) {
+    Problem one = all;
+    one.window.channels = 1;
+    one.image.data = all.image.at(channel);
+    for (size_t row = 0; row < all.rows(); ++row)
+      sums[row * all.columns + channel] = one.sum(row, channel);
+  }
+  return sums;
+}
+
+std::vector<double> filtered(const Problem& problem, const Microkernel& kernel, DType dtype) {
+  const size_t taps = problem.window.taps();
+  const RightOperand filters = {.data = problem.filters.data,
+                                .dtype = problem.filters.dtype,
+                                .columns = problem.columns,
+                                .column_stride = taps,
+                                .taps = taps,
+                                .affine = Affine::of(problem.right)};
+  const Tensor result =
+      Tensor::allocate(dtype, {static_cast<int64_t>(problem.rows() * problem.columns)});
+  Scratch scratch;
+  depthwise(problem.left_operand(),
+            pack_depthwise(problem.image.dtype, filters, problem.window.x.taps, kernel),
+            {.data = result.data, .dtype = dtype}, scratch);
+  REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack,
+                      [](std::byte x) { return x == std::byte{0}; }));
+  return numbers(result);
+}
+
+TEST_CASE("a depthwise convolution of 8-bit codes gives a plain loop's sums on every kernel") {
+  Random random(31);
+  for (int trial = 0; trial < 200; ++trial) {
+    const size_t channels = 2 + random.index(35);
+    const Window window = {random_axis(random), random_axis(random), channels, channels};
+    const DType left = random_byte_dtype(random);
+    const DType right = random_byte_dtype(random);
+    const Problem problem = {
+        window,
+        channels,
+        random.tensor(left, {static_cast<int64_t>(window.y.input * window.x.input * channels)}),
+        random.tensor(right, {static_cast<int64_t>(channels * window.taps())}),
+        unscaled(random, left, 1),
+        unscaled(random, right, channels)};
+    const DType output = random.one_in(2) ? DType::kFloat32 : kCodeDTypes[random.index(4)];
+    std::vector<double> expected = plain_sums(problem);
+    if (is_code(output)) {
+      for (double& sum : expected) sum = saturated(sum, output);
+    }
+    for (const Microkernel* kernel : integer_microkernels()) {
+      CAPTURE(trial, name_of(*kernel));
+      REQUIRE(filtered(problem, *kernel, output) == expected);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quant8::test
