@@ -56,13 +56,44 @@ void quantize(const float* source, void* target, const Encoding& to, size_t coun
   });
 }
 
+// The common case in one pass, 16 codes at a time. Returns how many it converted.
+template <class From, class To>
+size_t requantize_bytes(const From* source, int32_t zero_point, float ratio, To* target,
+                        const Saturator saturator, size_t count) {
+  const I16x8 center = I16x8{} + static_cast<int16_t>(zero_point);
+  const auto group = [&](size_t i) {
+    const I16x8 x = load_widen(source + i) - center;
+    return narrow_to_int16(saturator.to_codes(to_float(widen_low(x)) * ratio),
+                           saturator.to_codes(to_float(widen_high(x)) * ratio));
+  };
+  size_t i = 0;
+  for (; i + 2 * kGroup <= count; i += 2 * kGroup) {
+    if constexpr (std::is_signed_v<To>) {
+      store(target + i, narrow_to_int8(group(i), group(i + kGroup)));
+    } else {
+      store(target + i, narrow_to_uint8(group(i), group(i + kGroup)));
+    }
+  }
+  return i;
+}
+
 // One multiplication by the ratio of the scales keeps ties exact when that is a power of two.
 void requantize(const std::byte* source, const Encoding& from, std::byte* target,
                 const Encoding& to, size_t count, Rounding rounding) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   const float ratio = std::clamp(from.scale / to.scale, -kLargest, kLargest);
+  size_t done = 0;
+  visit_real_dtype(from.dtype, [&]<class From>(From) {
+    visit_real_dtype(to.dtype, [&]<class To>(To) {
+      if constexpr (sizeof(From) == 1 && sizeof(To) == 1) {
+        if (rounding != Rounding::kEven) return;
+        done = requantize_bytes(reinterpret_cast<const From*>(source), from.zero_point, ratio,
+                                reinterpret_cast<To*>(target), Saturator::whole_range(to), count);
+      }
+    });
+  });
   float chunk[kChunk];
-  for (size_t done = 0; done < count; done += kChunk) {
+  for (; done < count; done += kChunk) {
     const size_t size = std::min(kChunk, count - done);
     dequantize(source + done * size_of(from.dtype), {from.dtype, ratio, from.zero_point}, chunk,
                size);

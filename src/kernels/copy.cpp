@@ -14,7 +14,8 @@ using namespace simd;
 // Engines implement memcpy as a call out of wasm, which costs more than copying a pixel.
 void copy_bytes(std::byte* target, const std::byte* source, size_t size) {
   constexpr size_t kVector = sizeof(U8x16);
-  if (size < kVector || size > 512) {
+  if (size < kVector) return copy_few(target, source, size);
+  if (size > 512) {
     std::memcpy(target, source, size);
     return;
   }
