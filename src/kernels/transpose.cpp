@@ -1,5 +1,6 @@
 #include "kernels/transpose.h"
 
+#include <tuple>
 #include <utility>
 
 #include "kernels/runs.h"
@@ -9,12 +10,6 @@ namespace quant8 {
 namespace {
 
 using namespace simd;
-
-// Interleaves the halves of `a` and `b` that start at lane `First`.
-template <size_t First, class V, size_t... Lane>
-V interleave(V a, V b, std::index_sequence<Lane...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
-}
 
 struct Plane {
   size_t rows;            // of the target, adjacent in the source
@@ -30,7 +25,6 @@ template <class V>
                                                   std::byte* target, ptrdiff_t target_step,
                                                   ptrdiff_t columns = sizeof(V)) {
   constexpr ptrdiff_t kLanes = sizeof(V) / sizeof(V{}[0]);
-  constexpr std::make_index_sequence<kLanes> kEachLane;
   std::array<V, kLanes> tile;
 #pragma GCC unroll 16
   for (ptrdiff_t i = 0; i < kLanes; ++i)
@@ -40,8 +34,7 @@ template <class V>
     const std::array<V, kLanes> old = tile;
 #pragma GCC unroll 8
     for (ptrdiff_t i = 0; i < kLanes / 2; ++i) {
-      tile[2 * i] = interleave<0>(old[i], old[i + kLanes / 2], kEachLane);
-      tile[2 * i + 1] = interleave<kLanes / 2>(old[i], old[i + kLanes / 2], kEachLane);
+      std::tie(tile[2 * i], tile[2 * i + 1]) = interleave(old[i], old[i + kLanes / 2]);
     }
   }
 #pragma GCC unroll 16
@@ -67,10 +60,24 @@ void transpose_narrow_plane(const std::byte* source, const Plane plane, std::byt
   }
 }
 
+// Two columns, as a channel shuffle has. The last vectors overlap the ones before them.
+template <class V>
+void interleave_plane(const std::byte* source, const Plane plane, std::byte* target) {
+  const size_t bytes = plane.rows * sizeof(V{}[0]);
+  for (size_t next = 0; next < bytes; next += sizeof(V)) {
+    const size_t i = std::min(next, bytes - sizeof(V));
+    const auto [low, high] =
+        interleave(load<V>(source + i), load<V>(source + plane.source_step + i));
+    store(target + 2 * i, low);
+    store(target + 2 * i + sizeof(V), high);
+  }
+}
+
 template <class V>
 void transpose_plane(const std::byte* source, const Plane plane, std::byte* target) {
   constexpr size_t kSize = sizeof(V{}[0]);
   constexpr size_t kLanes = sizeof(V) / kSize;
+  if (plane.columns == 2) return interleave_plane<V>(source, plane, target);
   if (plane.columns < kLanes) return transpose_narrow_plane<V>(source, plane, target);
   // A band of columns is few enough cache lines of the source to stay cached down the rows.
   constexpr size_t kBand = 64;

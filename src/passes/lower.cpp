@@ -23,6 +23,19 @@ Node* sole_quantizer(const Value& value) {
                                                                                          : nullptr;
 }
 
+// The same, also past a few nodes that only rearrange it, as a channel shuffle does.
+Node* eventual_quantizer(const Value* value) {
+  constexpr size_t kMostNodes = 4;
+  for (size_t passed = 0; passed < kMostNodes; ++passed) {
+    const Node* reader = value->sole_reader();
+    if (reader == nullptr || reader->input(0) != value || !reader->float_reason.empty()) break;
+    const OpRow& row = row_of(*reader);
+    if (!(row.is_view || row.only_reorders_axes) || reader->outputs.size() != 1) break;
+    value = reader->output();
+  }
+  return sole_quantizer(*value);
+}
+
 // The constant's codes, if they hold it exactly.
 std::optional<Tensor> exact_codes(const Value& value, const QType& qtype) {
   if (!value.constant) return std::nullopt;
@@ -190,7 +203,7 @@ class Lowering {
                               : exact_codes(*node.input(i), first).has_value();
     };
     if (std::ranges::all_of(inputs, has_first)) return first;
-    const Node* quantizer = node.outputs.size() == 1 ? sole_quantizer(*node.output()) : nullptr;
+    const Node* quantizer = node.outputs.size() == 1 ? eventual_quantizer(node.output()) : nullptr;
     return quantizer != nullptr ? quantizer->outputs[0].qtype : std::nullopt;
   }
 

@@ -50,3 +50,31 @@ test('Swish is found only where both factors come from one tensor', async () => 
   assert.deepEqual(await fused('Sigmoid x a, Mul a gain y'), ['Sigmoid', 'Mul']);
   assert.deepEqual(await fused('Sigmoid x a, Mul x a y', ['a']), ['Sigmoid', 'Mul']);
 });
+
+test('a channel shuffle between two qtypes moves codes, unless its floats are read', async () => {
+  const nodes = [
+    node('DequantizeLinear', 'a fine zero', 'p'),
+    node('DequantizeLinear', 'b coarse zero', 'q'),
+    node('Concat', 'p q', 'joined', { axis: 1 }),
+    node('Reshape', 'joined halves', 'split'),
+    node('Transpose', 'split', 'swapped', { perm: [0, 2, 1] }),
+    node('Reshape', 'swapped rows', 'shuffled'),
+    node('QuantizeLinear', 'shuffled between zero', 'y'),
+  ];
+  const parameters = {
+    fine: scalar('float32', 3 / 64),
+    coarse: scalar('float32', 11 / 64),
+    between: scalar('float32', 8 / 64),
+    zero: scalar('uint8', 101),
+    halves: int64s([3, 2, -1]),
+    rows: int64s([3, -1]),
+  };
+  const movesCodes = (plan) => plan.find(({ operator }) => operator === 'Transpose').kernel === 'int8';
+  for (const channels of [5, 16, 58]) {
+    const codes = { a: random.codes('uint8', [3, channels]), b: random.codes('uint8', [3, channels]) };
+    const graph = graphOn(nodes, codes, parameters, 'uint8');
+    assert.ok(movesCodes(await assertMatchesPeer(graph, codes)));
+    graph.outputs.swapped = null;
+    assert.ok(!movesCodes(await assertMatchesPeer(graph, codes)));
+  }
+});
