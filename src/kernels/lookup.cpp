@@ -11,13 +11,20 @@ using namespace simd;
 // Swizzles cover 16 entries each, and so cost more than loading each element does.
 template <class T>
 void look_up_as(const T* table, const uint8_t* source, T* target, size_t count) {
-  constexpr size_t kStep = 8;
+  constexpr size_t kStep = 16;
+  // Entries are stored a word at a time, since stores are what the loop waits for.
+  constexpr size_t kPerWord = sizeof(uint32_t) / sizeof(T);
   size_t i = 0;
   for (; i + kStep <= count; i += kStep) {
     const uint8_t* from = source + i;
     T* to = target + i;
-#pragma GCC unroll 8
-    for (size_t j = 0; j < kStep; ++j) to[j] = table[from[j]];
+#pragma GCC unroll 16
+    for (size_t j = 0; j < kStep; j += kPerWord) {
+      uint32_t word = 0;
+      for (size_t k = 0; k < kPerWord; ++k)
+        word |= uint32_t{table[from[j + k]]} << (8 * sizeof(T) * k);
+      store(to + j, word);
+    }
   }
   for (; i < count; ++i) target[i] = table[source[i]];
 }
