@@ -1,6 +1,7 @@
 // Builds the package into dist/. QUANT8_PREBUILT names another build's dist/wasm, to use in place of compiling.
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { rollup } from 'rollup';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
 import { capture, root, run } from './process.ts';
 import { emscriptenEnvironment } from './toolchain.ts';
@@ -51,6 +52,17 @@ function readFolder(folder: string): Map<string, Buffer> {
   return new Map(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name))]));
 }
 
+/**
+ * Loading the entry's modules one by one takes a fifth of the time to a first result. The workers and the command
+ * line still use them, each in a realm of its own. The glue stays beside the wasm file that it names.
+ */
+async function bundleEntry(): Promise<void> {
+  const entry = join(dist, 'index.js');
+  const bundle = await rollup({ input: entry, external: [join(dist, 'wasm', 'glue.js')] });
+  await bundle.write({ file: entry, generatedCode: { preset: 'es2015' } });
+  await bundle.close();
+}
+
 /** `require` gets the same ES module, but TypeScript wants declarations that are marked as CommonJS. */
 function writeCommonJsEntry(): void {
   const folder = join(dist, 'cjs');
@@ -67,5 +79,6 @@ rmSync(dist, { recursive: true, force: true });
 mkdirSync(join(dist, 'wasm'), { recursive: true });
 for (const [name, contents] of wasmFiles) writeFileSync(join(dist, 'wasm', name), contents);
 run('tsc', ['--project', 'web']);
+await bundleEntry();
 chmodSync(join(dist, 'cli', 'main.js'), 0o755);
 writeCommonJsEntry();

@@ -8,7 +8,8 @@ export default defineConfig({
   base: './',
   resolve: {
     alias: [
-      { find: /^quant8$/, replacement: `${dist}index.js` },
+      // Not the bundled entry, which would be a second engine beside the inner modules that the page uses.
+      { find: /^quant8$/, replacement: `${dist}api.js` },
       { find: /^quant8\//, replacement: dist },
     ],
   },
