@@ -101,7 +101,7 @@ test('webpack', async (t) => {
   });
   assert.deepEqual([...errors, ...warnings], []);
   const names = modules.flatMap((module) => module.modules ?? module).map(({ name }) => name);
-  assert.ok(names.includes('./node_modules/quant8/dist/session.js'));
+  assert.ok(names.includes('./node_modules/quant8/dist/index.js'));
   assert.deepEqual(
     names.filter((name) => /node_modules\/(?!quant8\/)|\/cli\//.test(name)),
     [],
