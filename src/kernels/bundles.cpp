@@ -13,7 +13,8 @@ using Rows = std::array<const uint8_t*, 4>;
 template <size_t Taps>
 void bundle(const Rows rows, uint8_t flip, size_t count, uint32_t* target) {
   const U8x16 flips = U8x16{} + flip;
-  for (size_t i = 0; i < count; i += sizeof(U8x16), target += sizeof(U8x16)) {
+  constexpr size_t kCodes = sizeof(U8x16);
+  for (size_t i = 0; i < count; i += kCodes, target += kCodes) {
     const auto codes = [&](size_t tap) { return load<U8x16>(rows[tap] + i) ^ flips; };
     const auto [low, high] = interleave(codes(0), codes(1));
     if constexpr (Taps == 2) {

@@ -13,7 +13,7 @@ template <class T>
 void look_up_as(const T* table, const uint8_t* source, T* target, size_t count) {
   constexpr size_t kStep = 16;
   // Entries are stored a word at a time, since stores are what the loop waits for.
-  constexpr size_t kPerWord = sizeof(uint32_t) / sizeof(T);
+  constexpr size_t kPerWord = 4 / sizeof(T);
   size_t i = 0;
   for (; i + kStep <= count; i += kStep) {
     const uint8_t* from = source + i;
