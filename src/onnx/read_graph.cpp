@@ -263,7 +263,8 @@ class GraphReader {
       if (call.output(i) == nullptr) continue;
       Value* result = scope.find(outputs[i]).value_or(nullptr);
       if (result == nullptr) invalid_model("nothing produces the output ", quote(outputs[i]));
-      if (result != call.output(i))
+      // No inlined node writes an input that is returned, even if it is this very output.
+      if (call.output(i)->producer == &call)
         level.graph.add_before(call, "Identity", {{result}}, call.outputs[i]);
     }
   }

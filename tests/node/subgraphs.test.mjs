@@ -340,6 +340,16 @@ describe('functions', () => {
     assert.deepEqual(await call(node('local.Pass', 'x', 'a b'), node('Mul', 'a b', 'y')), [68, 68]);
   });
 
+  test('are a cycle if they return an input that is their own output', async () => {
+    for (const [input, outputs] of [
+      ['y', 'y'],
+      ['a', 'a y'],
+      ['a', 'y a'],
+    ]) {
+      await assert.rejects(call(node('local.Pass', input, outputs)), { code: 'INVALID_MODEL', message: /cycle/ });
+    }
+  });
+
   test('hold subgraphs, and are called from them', async () => {
     assert.deepEqual(await call(node('local.Either', 'c x', 'y', { slope: quarter })), [0, -2]);
   });
