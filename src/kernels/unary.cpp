@@ -179,17 +179,11 @@ void apply(const Clamp& clamp, float* values, size_t count) {
         values, values, count);
 }
 
-ByteTable tabulate(const Unary& function, const Encoding& from, const Encoding& to) {
-  ByteTable table;
-  std::iota(table.begin(), table.end(), 0);
-  auto* bytes = reinterpret_cast<std::byte*>(table.data());
-  apply(function, {bytes, from}, {bytes, to}, table.size());
+Tensor tabulate(const Unary& function, const Encoding& from, const Encoding& to) {
+  Tensor table = Tensor::allocate(DType::kUint8, {256});
+  std::iota(table.values<uint8_t>().begin(), table.values<uint8_t>().end(), 0);
+  apply(function, {table.data, from}, {table.data, to}, table.size());
   return table;
-}
-
-void look_up(const ByteTable& table, const std::byte* source, std::byte* target, size_t count) {
-#pragma GCC unroll 8
-  for (size_t i = 0; i < count; ++i) target[i] = std::byte{table[static_cast<uint8_t>(source[i])]};
 }
 
 }  // namespace quant8

@@ -33,10 +33,7 @@ bool has_wide_form(Unary::Kind kind, DType dtype);
 void apply_wide(const Unary& function, const Tensor& source, const Tensor& target,
                 Scratch& scratch);
 
-// A function from 8-bit codes to 8-bit codes, indexed by the source's bits.
-using ByteTable = std::array<uint8_t, 256>;
-
-ByteTable tabulate(const Unary& function, const Encoding& from, const Encoding& to);
-void look_up(const ByteTable& table, const std::byte* source, std::byte* target, size_t count);
+// A function from 8-bit codes to 8-bit codes, as a table for `look_up`.
+Tensor tabulate(const Unary& function, const Encoding& from, const Encoding& to);
 
 }  // namespace quant8

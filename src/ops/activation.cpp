@@ -1,4 +1,5 @@
 #include "kernels/binary.h"
+#include "kernels/lookup.h"
 #include "kernels/unary.h"
 #include "ops/checks.h"
 #include "ops/expansion.h"
@@ -33,7 +34,7 @@ class Activation : public Op {
   }
 
   void run(const Run& run) override {
-    if (table_) return look_up(*table_, run.input().data, run.output().data, run.input().size());
+    if (table_) return look_up(*table_, run.input(), run.output());
     if (!holds_reals(run.node.inputs[0]))
       return apply_wide(function_, run.input(), run.output(), run.scratch);
     apply(function_, run.input_reals(), output_as_reals(run), run.input().size());
@@ -45,7 +46,7 @@ class Activation : public Op {
   Unary function_;
 
  private:
-  std::optional<ByteTable> table_;
+  std::optional<Tensor> table_;
 };
 
 std::unique_ptr<Op> activation_of(const Unary& function) {
