@@ -1,5 +1,6 @@
 #include "kernels/bundles.h"
 
+#include "kernels/digits.h"
 #include "kernels/simd.h"
 
 namespace quant8 {
@@ -40,8 +41,7 @@ Bundles::Bundles(const LeftOperand& image, DType dtype, Scratch::Frame& frame)
     : image_(image),
       dtype_(dtype),
       flip_((image.dtype == DType::kInt8) == (dtype == DType::kInt8) ? 0 : 128),
-      zero_point_(image.affine.zero_point(0) - lowest_code(image.dtype) -
-                  (dtype == DType::kInt8 ? 128 : 0)),
+      zero_point_(staged_digit(image.affine.zero_point(0), image.dtype, 0, dtype)),
       width_(image.window.x.span(image.window.x.output)),
       padding_(frame.take<uint8_t>(image.window.x.input * image.window.channels)),
       lanes_(frame, uint64_t{width_} * image.window.channels *

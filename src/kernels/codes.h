@@ -77,7 +77,7 @@ struct Saturator {
     } else {
       T group[kGroup];
       write<T>(group, x);
-      std::copy_n(group, count, target);
+      copy_few(target, group, count * sizeof(T));
     }
   }
 };

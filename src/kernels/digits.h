@@ -17,4 +17,9 @@ inline int32_t digit_of(int32_t code, int32_t lowest, size_t digit) {
   return ((code - lowest) >> (8 * digit)) & 255;
 }
 
+// That digit as a microkernel reads it, in its left dtype: less 128 as int8.
+inline int32_t staged_digit(int32_t code, DType dtype, size_t digit, DType staged) {
+  return digit_of(code, lowest_code(dtype), digit) - (staged == DType::kInt8 ? 128 : 0);
+}
+
 }  // namespace quant8

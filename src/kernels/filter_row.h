@@ -58,18 +58,9 @@ template <class Dot, class Output, size_t Windows>
         x[w] = {x[w].low + terms->bias[0], x[w].high + terms->bias[1]};
       });
       const Saturator saturator = context.saturator;
-      const size_t left = row.channels - channel;
-      if (left >= kGroup) {
-        unroll(kWindows, [&](size_t w) {
-          saturator.write<Output>(target + w * row.channels + channel, x[w]);
-        });
-      } else {
-        Output groups[Windows][kGroup];
-        unroll(kWindows, [&](size_t w) { saturator.write<Output>(groups[w], x[w]); });
-#pragma GCC unroll 1
-        for (size_t w = 0; w < Windows; ++w)
-          copy_few(target + w * row.channels + channel, groups[w], left * sizeof(Output));
-      }
+      unroll(kWindows, [&](size_t w) {
+        saturator.write_some(target + w * row.channels + channel, x[w], row.channels - channel);
+      });
     }
   }
 }

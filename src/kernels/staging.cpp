@@ -48,8 +48,7 @@ size_t Staging::band_height(const Window& window, size_t bytes_per_element) {
 int32_t Staging::zero_point(size_t row) const {
   if (dtype_ == DType::kFloat32) return 0;
   if (digit_ == kWholeCode) return left_.affine.zero_point(row) - lowest_code(left_.dtype) - 32768;
-  const int32_t digit = digit_of(left_.affine.zero_point(row), lowest_code(left_.dtype), digit_);
-  return dtype_ == DType::kInt8 ? digit - 128 : digit;
+  return staged_digit(left_.affine.zero_point(row), left_.dtype, digit_, dtype_);
 }
 
 void Staging::convert_run(const std::byte* source, std::byte* target, size_t count,
