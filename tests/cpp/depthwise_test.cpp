@@ -5,16 +5,11 @@
 namespace quant8::test {
 namespace {
 
+// The input may be shorter than one window.
 WindowAxis random_axis(Random& random) {
-  WindowAxis axis = {.taps = 1 + random.index(7),
-                     .stride = 1 + random.index(3),
-                     .dilation = 1 + random.index(2),
-                     .pad_before = random.index(4),
-                     .pad_after = random.index(4)};
+  const WindowAxis axis = random_sliding(random, 7, 3);
   const size_t padding = axis.pad_before + axis.pad_after;
-  axis.input = std::max(axis.span(1), padding + 1) - padding + random.index(12);
-  axis.output = (axis.input + padding - axis.span(1)) / axis.stride + 1;
-  return axis;
+  return with_input(axis, std::max(axis.span(1), padding + 1) - padding + random.index(12));
 }
 
 // With scales of 1, float outputs are the sums themselves.
@@ -51,8 +46,7 @@ std::vector<double> filtered(const Problem& problem, const Microkernel& kernel, 
   depthwise(problem.left_operand(),
             pack_depthwise(problem.image.dtype, filters, problem.window.x.taps, kernel),
             {.data = result.data, .dtype = dtype}, scratch);
-  REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack,
-                      [](std::byte x) { return x == std::byte{0}; }));
+  require_no_overrun(result);
   return numbers(result);
 }
 

@@ -6,6 +6,27 @@
 
 namespace quant8::test {
 
+// The zeros that follow a tensor show a write past its end.
+inline void require_no_overrun(const Tensor& result) {
+  REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack,
+                      [](std::byte x) { return x == std::byte{0}; }));
+}
+
+// An axis that has no input yet.
+inline WindowAxis random_sliding(Random& random, size_t most_taps, size_t most_padding) {
+  return {.taps = 1 + random.index(most_taps),
+          .stride = 1 + random.index(3),
+          .dilation = 1 + random.index(2),
+          .pad_before = random.index(most_padding + 1),
+          .pad_after = random.index(most_padding + 1)};
+}
+
+inline WindowAxis with_input(WindowAxis axis, size_t input) {
+  axis.input = input;
+  axis.output = (axis.pad_before + input + axis.pad_after - axis.span(1)) / axis.stride + 1;
+  return axis;
+}
+
 // A convolution of one image, of which a matrix product is the simplest case.
 struct Problem {
   Window window;
@@ -64,9 +85,7 @@ struct Problem {
     output.row_stride = columns;
     Scratch scratch;
     gemm(left_operand(), packed_for(kernel), output, scratch);
-    // The zeros that follow a tensor show a write past its end.
-    REQUIRE(std::all_of(result.at(result.size()), result.at(result.size()) + kReadSlack,
-                        [](std::byte x) { return x == std::byte{0}; }));
+    require_no_overrun(result);
     return result;
   }
 

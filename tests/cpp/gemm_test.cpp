@@ -8,14 +8,8 @@ namespace quant8::test {
 namespace {
 
 WindowAxis random_axis(Random& random) {
-  WindowAxis axis = {.taps = 1 + random.index(3),
-                     .stride = 1 + random.index(3),
-                     .dilation = 1 + random.index(2),
-                     .pad_before = random.index(3),
-                     .pad_after = random.index(3)};
-  axis.input = axis.span(1) + random.index(7);
-  axis.output = (axis.pad_before + axis.input + axis.pad_after - axis.span(1)) / axis.stride + 1;
-  return axis;
+  const WindowAxis axis = random_sliding(random, 3, 2);
+  return with_input(axis, axis.span(1) + random.index(7));
 }
 
 Window random_window(Random& random) {
