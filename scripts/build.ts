@@ -54,11 +54,13 @@ function readFolder(folder: string): Map<string, Buffer> {
 
 /**
  * Loading the entry's modules one by one takes a fifth of the time to a first result. The workers and the command
- * line still use them, each in a realm of its own. The glue stays beside the wasm file that it names.
+ * line still use them, each in a realm of its own.
  */
 async function bundleEntry(): Promise<void> {
   const entry = join(dist, 'index.js');
-  const bundle = await rollup({ input: entry, external: [join(dist, 'wasm', 'glue.js')] });
+  // The glue names a file beside itself, which it never loads but bundlers look for.
+  const transform = (code: string) => code.replace('new URL("quant8-', 'new URL("./wasm/quant8-');
+  const bundle = await rollup({ input: entry, plugins: [{ name: 'move-glue', transform }] });
   await bundle.write({ file: entry, generatedCode: { preset: 'es2015' } });
   await bundle.close();
 }

@@ -16,6 +16,9 @@ constexpr size_t kBlockBytes = 48 * 1024;
 // With this many rows, widening a block once costs less than widening it for each tile.
 constexpr size_t kRowsWorthWidening = 24;
 
+// Engines switch to optimized code only between calls, so a first run needs short ones.
+constexpr size_t kRowsPerCall = 8 * kTileRows;
+
 void widen(const int8_t* source, size_t count, int16_t* target) {
 #pragma GCC unroll 2
   for (size_t i = 0; i < count; i += 2 * kGroup) {
@@ -128,11 +131,17 @@ void Product::multiply_block(Tiles tiles, size_t thread) const {
   const size_t singles = count < kTileRows ? count : count % kTileRows == 1 ? 1 : 0;
   if (singles > 0) kernel_.single_rows(context_, tiles.some_rows(count - singles, singles));
   tiles.row_count -= singles;
-  if (!widened_ || count < kRowsWorthWidening) return kernel_.full_tiles(context_, tiles);
-  int16_t* widened = widened_[thread];
-  widen(reinterpret_cast<const int8_t*>(tiles.panels), tiles.panel_count * panel_bytes_, widened);
-  tiles.panels = reinterpret_cast<const std::byte*>(widened);
-  kernel_.widened_tiles(context_, tiles);
+  Microkernel::Function multiply_tiles = kernel_.full_tiles;
+  if (widened_ && count >= kRowsWorthWidening) {
+    int16_t* widened = widened_[thread];
+    widen(reinterpret_cast<const int8_t*>(tiles.panels), tiles.panel_count * panel_bytes_, widened);
+    tiles.panels = reinterpret_cast<const std::byte*>(widened);
+    multiply_tiles = kernel_.widened_tiles;
+  }
+  size_t done = 0;
+  for (; tiles.row_count - done >= 2 * kRowsPerCall; done += kRowsPerCall)
+    multiply_tiles(context_, tiles.some_rows(done, kRowsPerCall));
+  multiply_tiles(context_, tiles.some_rows(done, tiles.row_count - done));
 }
 
 // The microkernel writes whole panels, so an output with fewer columns goes through a buffer.

@@ -1,5 +1,7 @@
 #include "ops/table.h"
 
+#include <unordered_map>
+
 namespace quant8 {
 namespace {
 
@@ -15,12 +17,13 @@ constexpr auto kFamilies = std::to_array({
 }  // namespace
 
 const OpRow* find_row(std::string_view op) {
-  for (const auto family : kFamilies) {
-    for (const OpRow& row : family()) {
-      if (row.name == op) return &row;
-    }
-  }
-  return nullptr;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const OpRow*> rows;
+    for (const OpRow* row : all_rows()) rows.emplace(row->name, row);
+    return rows;
+  }();
+  const auto found = by_name.find(op);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 const OpRow& row_of(const Node& node) {
