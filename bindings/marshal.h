@@ -153,11 +153,26 @@ inline val type_name(DType dtype, Narrow narrow) {
 }
 
 template <>
+struct Marshal<Shape> {
+  static val to_js(const Shape& shape) {
+    return bindings::to_js(std::vector(shape.begin(), shape.end()));
+  }
+  static Shape from_js(const val& js) { return Shape(bindings::from_js<std::vector<int64_t>>(js)); }
+};
+
+// A tensor's type and shape, without its elements.
+inline Tensor tensor_form(const val& js) {
+  const Narrow narrow = narrow_named(js["type"].as<std::string>());
+  const DType dtype = narrow != Narrow::kNone ? widened(narrow) : from_js<DType>(js["type"]);
+  return {.dtype = dtype, .shape = from_js<Shape>(js["dims"]), .narrow = narrow};
+}
+
+template <>
 struct Marshal<Tensor> {
   static val to_js(const Tensor& tensor) {
     val js = val::object();
     js.set("type", type_name(tensor.dtype, tensor.narrow));
-    js.set("dims", bindings::to_js(std::vector(tensor.shape.begin(), tensor.shape.end())));
+    js.set("dims", bindings::to_js(tensor.shape));
     if (tensor.narrow == Narrow::kNone) {
       js.set("bytes", copy_out(tensor.data, tensor.byte_size()));
     } else {
@@ -168,13 +183,10 @@ struct Marshal<Tensor> {
   }
 
   static Tensor from_js(const val& js) {
-    const Narrow narrow = narrow_named(js["type"].as<std::string>());
-    const DType dtype =
-        narrow != Narrow::kNone ? widened(narrow) : bindings::from_js<DType>(js["type"]);
-    Tensor tensor =
-        Tensor::allocate(dtype, Shape(bindings::from_js<std::vector<int64_t>>(js["dims"])));
-    tensor.narrow = narrow;
-    copy_in(tensor.data, encoded_size(dtype, narrow, tensor.shape), js["bytes"]);
+    const Tensor form = tensor_form(js);
+    Tensor tensor = Tensor::allocate(form.dtype, form.shape);
+    tensor.narrow = form.narrow;
+    copy_in(tensor.data, encoded_size(form.dtype, form.narrow, form.shape), js["bytes"]);
     decode_elements(tensor.data, tensor);
     return tensor;
   }

@@ -14,6 +14,9 @@ QUANT8_RECORD(api::StepInfo,
   field("inputs", x.inputs), field("outputs", x.outputs), field("inputQTypes", x.input_qtypes),
   field("outputQTypes", x.output_qtypes), field("region", x.region),
   field("sourceNodes", x.source_nodes), field("subgraph", x.subgraph));
+QUANT8_RECORD(api::Placed,
+  field("type", type_name(x.dtype, x.narrow)), field("dims", x.shape), field("address", x.address),
+  field("size", x.size));
 QUANT8_RECORD(Limits,
   field("tensorBytes", x.tensor_bytes), field("rank", x.rank), field("nodes", x.nodes),
   field("nesting", x.nesting), field("loopTrips", x.loop_trips));
@@ -39,6 +42,15 @@ std::shared_ptr<api::Session> create_session(Bytes&& model, const api::SessionOp
   return std::make_shared<api::Session>(std::move(graph), options);
 }
 
+val place_feeds(api::Session& session, const val& feeds) {
+  return guarded([&] {
+    std::vector<Tensor> forms;
+    std::ranges::transform(from_js<std::vector<val>>(feeds), std::back_inserter(forms),
+                           tensor_form);
+    return session.place_feeds(std::move(forms));
+  });
+}
+
 }  // namespace
 
 EMSCRIPTEN_BINDINGS(session) {
@@ -49,7 +61,8 @@ EMSCRIPTEN_BINDINGS(session) {
       .function("inputs", Exported<&Session::inputs>::call)
       .function("outputs", Exported<&Session::outputs>::call)
       .function("plan", Exported<&Session::plan>::call)
-      .function("run", Exported<&Session::run>::call)
+      .function("placeFeeds", place_feeds)
+      .function("runPlaced", Exported<&Session::run_placed>::call)
       .function("profile", Exported<&Session::profile>::call);
   function("createSession", Exported<create_session>::call);
   function("missingFiles", Exported<api::missing_files>::call);

@@ -19,6 +19,12 @@ export interface NativeTensor {
   bytes: Uint8Array;
 }
 
+/** A tensor's bytes in the WebAssembly memory. */
+export interface NativePlace extends Omit<NativeTensor, 'bytes'> {
+  address: number;
+  size: number;
+}
+
 export interface NativeQType {
   dtype: TensorType;
   scales: number[];
@@ -51,7 +57,8 @@ export interface NativeSession {
   inputs(): Outcome<NativeTerminal[]>;
   outputs(): Outcome<NativeTerminal[]>;
   plan(): Outcome<NativeStep[]>;
-  run(feeds: NativeTensor[], fetches: number[]): Outcome<NativeTensor[]>;
+  placeFeeds(feeds: NativeTensor[]): Outcome<NativePlace[]>;
+  runPlaced(): Outcome<Maybe<NativePlace[]>>;
   profile(feeds: NativeTensor[]): Outcome<number[]>;
   delete(): void;
 }
@@ -86,6 +93,8 @@ export interface NativePacked {
 }
 
 export interface Native extends NativeQuantizer {
+  /** Replaced whenever the memory grows. */
+  readonly HEAPU8: Uint8Array;
   createSession(
     model: Uint8Array,
     options: { keep: string[]; fixedDimensions: Pairs<number>; optimizes: boolean },

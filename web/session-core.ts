@@ -5,6 +5,7 @@ import { loadNative } from './loader.js';
 import { type NativeStep, type NativeTensor, unwrap } from './native.js';
 import { fromNativeQType, type QType } from './qtype.js';
 import { type QuantizeOptions, quantize } from './quantize.js';
+import { Runner } from './runner.js';
 import { type ModelSource, type ReadOptions, readFields, readModel } from './source.js';
 import { metadataOf, type ValueMetadata } from './terminals.js';
 
@@ -84,14 +85,15 @@ export async function createCore(model: ModelSource, options: SessionOptions): P
   const [bytes, native] = await Promise.all([bytesOf(model, options), loadNative()]);
   options.signal?.throwIfAborted();
   const handle = unwrap(native.createSession(bytes, settings));
+  const runner = new Runner(native, handle);
   const plan = () => unwrap(handle.plan()).map(toPlanStep);
   return {
     inputs: unwrap(handle.inputs()).map(metadataOf),
     outputs: unwrap(handle.outputs()).map(metadataOf),
-    run: async (feeds, fetches) => unwrap(handle.run(feeds, fetches)),
+    run: async (feeds, fetches) => runner.run(feeds, fetches),
     plan: async () => plan(),
     async profile(feeds) {
-      const times = unwrap(handle.profile(feeds));
+      const times = runner.profile(feeds);
       return plan().map((step, i) => ({ ...step, milliseconds: times[i] as number }));
     },
     release: async () => handle.delete(),

@@ -1,6 +1,6 @@
 import { isRecord } from './checks.js';
 import { describe, invalidInput, Quant8Error } from './errors.js';
-import { tagOf, viewBytes } from './files.js';
+import { viewBytes } from './files.js';
 import { type ToImageOptions, toDataUrl, toImageData } from './image-export.js';
 import { type FromImageOptions, type ImageSource, readImage } from './image-source.js';
 import type { NativeTensor } from './native.js';
@@ -41,11 +41,16 @@ const float16Array = () => (globalThis as { Float16Array?: Uint16ArrayConstructo
 const arrayTypeOf = (type: TensorType) => (type === 'float16' && float16Array()) || arrayTypes[type];
 const isPacked = (type: unknown) => type === 'int4' || type === 'uint4';
 
+// Reversed, so that an array type stands for the first tensor type that it holds.
+const typesByTag = new Map<string, TensorType>([
+  ...(Object.keys(arrayTypes) as TensorType[]).reverse().map((type) => [arrayTypes[type].name, type] as const),
+  ['Uint8ClampedArray', 'uint8'],
+  ['Float16Array', 'float16'],
+]);
+
 /** The type that a typed array holds, or nothing for any other value. */
 export function typeOfArray(data: unknown): TensorType | undefined {
-  const tag = tagOf(data).replace('Clamped', '');
-  if (tag === 'Float16Array') return 'float16';
-  return (Object.keys(arrayTypes) as TensorType[]).find((type) => arrayTypes[type].name === tag);
+  return typesByTag.get(Object(data)[Symbol.toStringTag]);
 }
 
 function toTypedArray(type: unknown, data: unknown, what: string): TensorData {

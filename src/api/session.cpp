@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/names.h"
+#include "base/narrow.h"
 #include "onnx/onnx.h"
 #include "ops/load.h"
 #include "ops/quantize.h"
@@ -114,6 +115,11 @@ std::vector<ListedStep> all_steps(const Executor& executor) {
   return list;
 }
 
+Placed place_of(const Tensor& tensor) {
+  return {tensor.dtype, tensor.narrow, tensor.shape, reinterpret_cast<uintptr_t>(tensor.data),
+          encoded_size(tensor.dtype, tensor.narrow, tensor.shape)};
+}
+
 }  // namespace
 
 Graph Session::read(std::string_view model) { return onnx::read_model(model); }
@@ -128,17 +134,52 @@ std::vector<StepInfo> Session::plan() const {
   return steps;
 }
 
-std::vector<Tensor> Session::run(const std::vector<Tensor>& feeds,
-                                 const std::vector<size_t>& fetches) {
+void Session::check_feeds(const std::vector<Tensor>& feeds) const {
   const Graph& graph = executor_.graph();
   for (size_t i = 0; i < std::min(feeds.size(), graph.inputs.size()); ++i)
     check_input(graph.inputs[i], feeds[i], graph.inputs[i].narrow());
+}
+
+std::vector<Tensor> Session::run(const std::vector<Tensor>& feeds,
+                                 const std::vector<size_t>& fetches) {
+  const Graph& graph = executor_.graph();
+  placed_feeds_.clear();
+  check_feeds(feeds);
   executor_.run(feeds);
   std::vector<Tensor> results;
   results.reserve(fetches.size());
   for (const size_t i : fetches)
     results.emplace_back(executor_.output(i)).narrow = graph.outputs()[i].narrow();
   return results;
+}
+
+std::vector<Placed> Session::place_feeds(std::vector<Tensor> feeds) {
+  placed_feeds_.clear();
+  placed_outputs_.clear();
+  // Planning relies on shapes that are within the limits.
+  for (const Tensor& feed : feeds) byte_size(feed.dtype, feed.shape);
+  check_feeds(feeds);
+  executor_.place(feeds);
+  placed_feeds_ = std::move(feeds);
+  std::vector<Placed> places;
+  std::ranges::transform(placed_feeds_, std::back_inserter(places), place_of);
+  return places;
+}
+
+std::optional<std::vector<Placed>> Session::run_placed() {
+  for (const Tensor& feed : placed_feeds_) decode_elements(feed.data, feed);
+  encoded_outputs_.clear();
+  executor_.run(placed_feeds_);
+  std::vector<Placed> places;
+  for (const Terminal& terminal : executor_.graph().outputs()) {
+    Tensor output = executor_.output(places.size());
+    output.narrow = terminal.narrow();
+    if (output.narrow != Narrow::kNone)
+      output.data = encoded_outputs_.emplace_back(encode_elements(output)).data();
+    places.push_back(place_of(output));
+  }
+  if (places == placed_outputs_) return std::nullopt;
+  return placed_outputs_ = std::move(places);
 }
 
 std::vector<double> Session::profile(const std::vector<Tensor>& feeds) {

@@ -26,6 +26,17 @@ struct StepInfo {
   std::optional<std::string> subgraph;  // such as "If_0/then_branch"
 };
 
+// A tensor's elements in our memory, encoded as callers have them.
+struct Placed {
+  DType dtype = DType::kFloat32;
+  Narrow narrow = Narrow::kNone;
+  Shape shape;
+  uintptr_t address = 0;
+  size_t size = 0;
+
+  bool operator==(const Placed&) const = default;
+};
+
 class Session {
  public:
   Session(std::string_view model, const SessionOptions& options) : Session(read(model), options) {}
@@ -44,11 +55,22 @@ class Session {
   // Returns the outputs at the positions in `fetches`, which are valid until the next run.
   std::vector<Tensor> run(const std::vector<Tensor>& feeds, const std::vector<size_t>& fetches);
 
+  // A run for callers that can reach our memory. `place_feeds` takes only types and shapes. The
+  // feeds are then written to their places before each `run_placed`, until any other kind of run.
+  std::vector<Placed> place_feeds(std::vector<Tensor> feeds);
+  // Returns the places of all outputs, or nothing if they are those that it last returned.
+  std::optional<std::vector<Placed>> run_placed();
+
   // The milliseconds that each step of the plan takes.
   std::vector<double> profile(const std::vector<Tensor>& feeds);
 
  private:
+  void check_feeds(const std::vector<Tensor>& feeds) const;
+
   Executor executor_;
+  std::vector<Tensor> placed_feeds_;
+  std::vector<Placed> placed_outputs_;
+  std::vector<Buffer> encoded_outputs_;
 };
 
 }  // namespace quant8::api

@@ -8,6 +8,19 @@
 #include "runtime/planner.h"
 
 namespace quant8 {
+namespace {
+
+// The model passed every check that needs no input, so what fails now is down to the input.
+void blaming_inputs(const auto& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kInvalidModel) invalid_input(error.what());
+    throw;
+  }
+}
+
+}  // namespace
 
 class Executor::PreparedBody : public Body {
  public:
@@ -94,40 +107,44 @@ void check_input(const Terminal& declared, const Tensor& given, Narrow narrow) {
   }
 }
 
-void Executor::run(std::span<const Tensor> inputs, const Observer& observer,
-                   const Observer& body_observer) {
+void Executor::check_inputs(std::span<const Tensor> inputs) const {
   if (inputs.size() != graph_.inputs.size()) {
     invalid_input("the model has ", graph_.inputs.size(), " inputs, but ", inputs.size(),
                   " were given");
   }
   for (size_t i = 0; i < inputs.size(); ++i)
     check_input(graph_.inputs[i], inputs[i], inputs[i].narrow);
-  context_->body_observer = &body_observer;
-  context_->loop_trips = 0;
-  try {
-    run_steps(inputs, observer);
-  } catch (const Error& error) {
-    // The model passed every check that needs no input, so what fails now is down to the input.
-    if (error.code() == ErrorCode::kInvalidModel) invalid_input(error.what());
-    throw;
-  }
 }
 
-void Executor::run_steps(std::span<const Tensor> inputs, const Observer& observer) {
-  const auto slot = [&](size_t i) -> Tensor& { return tensors_[graph_.inputs[i].value->id]; };
+void Executor::place(std::span<Tensor> inputs) {
+  check_inputs(inputs);
+  blaming_inputs([&] { plan_for(inputs); });
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i].data = input_slot(i).data;
+}
+
+void Executor::run(std::span<const Tensor> inputs, const Observer& observer,
+                   const Observer& body_observer) {
+  check_inputs(inputs);
+  context_->body_observer = &body_observer;
+  context_->loop_trips = 0;
+  blaming_inputs([&] { run_steps(inputs, observer); });
+}
+
+void Executor::plan_for(std::span<const Tensor> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    is_planned_ &= slot(i).shape == inputs[i].shape;
-    slot(i).shape = inputs[i].shape;
+    is_planned_ &= input_slot(i).shape == inputs[i].shape;
+    input_slot(i).shape = inputs[i].shape;
   }
   if (!is_planned_) plan_run(graph_, steps_, tensors_, !is_body_, arena_, context_->scratch);
   is_planned_ = true;
+}
 
+void Executor::run_steps(std::span<const Tensor> inputs, const Observer& observer) {
+  plan_for(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_body_) {
-      slot(i).data = inputs[i].data;
-    } else {
-      std::memcpy(slot(i).data, inputs[i].data, inputs[i].byte_size());
-    }
+    Tensor& slot = input_slot(i);
+    if (is_body_) slot.data = inputs[i].data;
+    if (slot.data != inputs[i].data) std::memcpy(slot.data, inputs[i].data, inputs[i].byte_size());
   }
   for (const Step& step : steps_) {
     in_node(*step.node, [&] { run_step(step); });

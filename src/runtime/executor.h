@@ -23,6 +23,10 @@ class Executor {
   void run(std::span<const Tensor> inputs, const Observer& observer = {},
            const Observer& body_observer = {});
 
+  // Plans for inputs of these types and shapes, and points them at where a run reads them. They can
+  // be written there before each run, until one with other shapes.
+  void place(std::span<Tensor> inputs);
+
   // Valid until the next run.
   const Tensor& output(size_t i) const { return tensors_[graph_.outputs()[i].value->id]; }
 
@@ -39,6 +43,9 @@ class Executor {
   Executor(Graph graph, std::shared_ptr<Context> context, bool is_body);
   void prepare(Node& node, std::vector<size_t>& raw_reads);
   void prepare_bodies(Step& step);
+  void check_inputs(std::span<const Tensor> inputs) const;
+  Tensor& input_slot(size_t i) { return tensors_[graph_.inputs[i].value->id]; }
+  void plan_for(std::span<const Tensor> inputs);
   void run_steps(std::span<const Tensor> inputs, const Observer& observer);
   void run_step(const Step& step);
 

@@ -36,6 +36,25 @@ export function testSessions() {
     for (const [i, { y }] of results.entries()) assert.deepEqual([...y.data], [i, 2 * i]);
   });
 
+  sessionTest('a run is right after other shapes, a profile, a failure and a growth of memory', async (session) => {
+    const batch = (size) => ({ x: floats(Array(size).fill([1, 2]).flat(), [size, 2]) });
+    for (const between of [
+      async () => assert.deepEqual([...(await session.run(batch(2))).y.data], [7, 0, 7, 0]),
+      () => session.profile(batch(5000)),
+      () => assert.rejects(session.run({ x: floats([1, 2], [2, 1]) })),
+      async () => {
+        const rows = (await engine()).heapBytes / 8;
+        await runOnce(smallModel, { x: new Tensor(new Float32Array(2 * rows), [rows, 2]) });
+      },
+      async () => (await session.run(smallFeeds())).y.dims.fill(9),
+    ]) {
+      await session.run(smallFeeds(3, 3));
+      await between();
+      const outputs = await session.run(smallFeeds());
+      assert.deepEqual([outputs.y.dims, valuesOf(outputs)], [[1, 2], expected]);
+    }
+  });
+
   sessionTest('fetches are names, or an object of nulls and tensors to fill', async (session) => {
     const run = async (...rest) => valuesOf(await session.run(smallFeeds(), ...rest));
     assert.deepEqual(await run(['twice']), { twice: [2, 4] });
