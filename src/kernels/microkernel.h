@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kernels/codes.h"
+#include "kernels/folded.h"
 #include "kernels/gemm.h"
 
 namespace quant8 {
@@ -67,6 +68,7 @@ struct Tiles {
   const std::byte* const* rows = nullptr;
   size_t row_count = 0;
   const RowTerms* row_terms = nullptr;  // null if the rows need no terms of their own
+  const uint32_t* row_sums = nullptr;   // with their padding, for folded panels
   const std::byte* panels = nullptr;
   const ColumnTerms* column_terms = nullptr;
   size_t panel_count = 0;
@@ -78,6 +80,7 @@ struct Tiles {
     some.rows += first;
     some.row_count = count;
     if (row_terms != nullptr) some.row_terms += first;
+    if (row_sums != nullptr) some.row_sums += first;
     some.output += first * output_stride;
     return some;
   }
@@ -94,8 +97,11 @@ struct Microkernel {
   bool needs_small_pairs;
   Function full_tiles;  // for no rows, or for at least a tile's
   Function single_rows;
-  Function widened_tiles = nullptr;  // `full_tiles` on panels that were widened to 16 bits
+  // For a microkernel whose panels are folded: `full_tiles` on panels widened to 16 bits.
+  Function widened_tiles = nullptr;
   void (*filter_row)(const TileContext&, const FilterRow&) = nullptr;  // for a depthwise Conv
+
+  bool is_folded() const { return widened_tiles != nullptr; }
 };
 
 namespace microkernel {
@@ -177,6 +183,27 @@ template <size_t Rows, class Output, class Sum>
   }
 }
 
+struct WideningDot;
+
+// The vectors that multiply the first and the last four columns.
+template <class Dot>
+[[gnu::always_inline]] inline auto load_step(const std::byte* weights) {
+  if constexpr (std::is_same_v<Dot, WideningDot>) {
+    const auto step = load<I16x8>(weights);
+    return std::pair(step, folded::high_columns(step));
+  } else {
+    return std::pair(Dot::load_weights(weights), Dot::load_weights(weights + Dot::kWeightBytes));
+  }
+}
+
+// Corrects what `load_step` added to the first four columns.
+template <class Dot, class Sum>
+[[gnu::always_inline]] inline void unfold(Sum& low, Sum high, const ColumnTerms& columns,
+                                          const Tiles& tiles, size_t row) {
+  if constexpr (std::is_same_v<Dot, WideningDot>)
+    low = folded::low_sums(low, high - columns.start[1], tiles.row_sums[row]);
+}
+
 // One depth step of one panel is 8 columns by Dot::kDepthStep weights, column by column. The left
 // operand's 32 bits for that step are broadcast against them. The last tile may overlap the one
 // before it.
@@ -198,17 +225,17 @@ template <class Dot, class Output>
         size_t offset = context.segment_offsets[segment];
         const size_t end = offset + context.segment_bytes;
         do {
-          const auto low_weights = Dot::load_weights(weights);
-          const auto high_weights = Dot::load_weights(weights + Dot::kWeightBytes);
+          const auto step = load_step<Dot>(weights);
           unroll(kRows, [&](size_t r) {
             const I32x4 left = load_splat_32(tile.rows[r] + offset);
-            low[r] = Dot::accumulate(low[r], left, low_weights, context);
-            high[r] = Dot::accumulate(high[r], left, high_weights, context);
+            low[r] = Dot::accumulate(low[r], left, step.first, context);
+            high[r] = Dot::accumulate(high[r], left, step.second, context);
           });
           weights += 2 * Dot::kWeightBytes;
           offset += 4;
         } while (offset != end);
       }
+      unroll(kRows, [&](size_t r) { unfold<Dot>(low[r], high[r], columns, tile, r); });
       finish_tile<kRows, Output>(context, columns, tile.row_terms, low, high,
                                  tile.output + columns.first_column * sizeof(Output),
                                  tile.output_stride);
@@ -272,15 +299,17 @@ void multiply_rows(const TileContext& context, const Tiles& tiles) {
         do {
           const I32x4 left = load_splat_32(source);
           unroll(kPanels, [&](size_t p) {
-            const std::byte* weights = panels[p] + done;
-            low[p] = Dot::accumulate(low[p], left, Dot::load_weights(weights), context);
-            high[p] = Dot::accumulate(high[p], left, Dot::load_weights(weights + Dot::kWeightBytes),
-                                      context);
+            const auto step = load_step<Dot>(panels[p] + done);
+            low[p] = Dot::accumulate(low[p], left, step.first, context);
+            high[p] = Dot::accumulate(high[p], left, step.second, context);
           });
           done += 2 * Dot::kWeightBytes;
           source += 4;
         } while (source != end);
       }
+      unroll(kPanels, [&](size_t p) {
+        unfold<Dot>(low[p], high[p], row.column_terms[std::min(p, row.panel_count - 1)], row, 0);
+      });
       const Sum sums[] = {low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]};
       finish_row(context, row, sums);
     }
@@ -292,11 +321,8 @@ void multiply_rows(const TileContext& context, const Tiles& tiles) {
 struct WideningDot {
   using Sum = U32x4;
   static constexpr size_t kDepthStep = 2;
-  static constexpr size_t kWeightBytes = 8;
+  static constexpr size_t kWeightBytes = folded::kStepBytes / 2;
 
-  static I16x8 load_weights(const std::byte* weights) {
-    return load_widen(reinterpret_cast<const int8_t*>(weights));
-  }
   static Sum accumulate(Sum sum, I32x4 left, I16x8 weights, const TileContext& /*context*/) {
     return sum + as<U32x4>(dot(as<I16x8>(left), weights));
   }

@@ -8,8 +8,8 @@ namespace {
 
 // Fills one panel with `convert(element, column in the panel)`. It leaves the padding alone.
 template <size_t Step, class From, class To, class Convert>
-void gather_panel(const RightOperand& right, size_t first_column, To* panel,
-                  const Convert& convert) {
+[[gnu::noinline]] void gather_panel(const RightOperand& right, size_t first_column, To* panel,
+                                    const Convert& convert) {
   const size_t padded_length = round_up(right.segment_taps * right.channels, Step);
   const size_t width = std::min(kPanelColumns, right.columns);
   const size_t column_stride = right.column_stride;
@@ -65,8 +65,8 @@ bool has_small_pairs(const int8_t* weights, size_t count) {
 }
 
 // Sets the sums of a panel's columns, and returns the largest sum of magnitudes.
-uint64_t sum_columns(const PackedMatrix& packed, const int8_t* panel, size_t first,
-                     PackedMatrix::Plane& plane) {
+[[gnu::noinline]] uint64_t sum_columns(const PackedMatrix& packed, const int8_t* panel,
+                                       size_t first, PackedMatrix::Plane& plane) {
   using namespace simd;
   const size_t step = packed.kernel->depth_step;
   const size_t width = std::min(kPanelColumns, packed.columns);
@@ -104,6 +104,10 @@ uint64_t sum_columns(const PackedMatrix& packed, const int8_t* panel, size_t fir
   return static_cast<uint64_t>(largest);
 }
 
+[[gnu::noinline]] void fold(int8_t* panel, size_t size) {
+  for (size_t i = 0; i < size; i += folded::kStepBytes) folded::fold(panel + i);
+}
+
 // The microkernels take signed weights, so digits are stored less 128.
 template <class T>
 bool pack_digit(const RightOperand& right, size_t digit, PackedMatrix& packed) {
@@ -128,6 +132,7 @@ bool pack_digit(const RightOperand& right, size_t digit, PackedMatrix& packed) {
       return false;
     packed.largest_magnitude =
         std::max(packed.largest_magnitude, sum_columns(packed, panel, first, plane));
+    if (packed.kernel->is_folded()) fold(panel, packed.panel_size());
   }
   return true;
 }

@@ -177,6 +177,7 @@ class Multiplier {
         const U32x4 zero_points = column_terms_[panel].zero_point[half];
         panels.zero_points[i][half] = as<I16x8>(zero_points << 16 | (zero_points & 0xffff));
       }
+      panels.zero_points[i][0] += folded::kLowOffset;
     }
     shortcut_.transform_right(panels, cuts_.depth, right_factors_[thread]);
   }

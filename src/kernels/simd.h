@@ -50,6 +50,9 @@ inline U32x4 splat(uint32_t x) { return U32x4{x, x, x, x}; }
 template <float Value>
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
 constinit inline F32x4 constant = {Value, Value, Value, Value};
+template <int16_t Value>
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
+constinit inline I16x8 constant_16 = {Value, Value, Value, Value, Value, Value, Value, Value};
 
 inline F32x4 to_float(I32x4 x) { return __builtin_convertvector(x, F32x4); }
 
@@ -154,8 +157,10 @@ inline U16x8 widen_low(U8x16 x) { return as<U16x8>(interleave(x, U8x16{}).first)
 inline U16x8 widen_high(U8x16 x) { return as<U16x8>(interleave(x, U8x16{}).second); }
 
 inline I32x4 dot(I16x8 a, I16x8 b) {
-  return from_lanes<I32x4>(
-      [&](size_t i) { return a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]; });
+  return from_lanes<I32x4>([&](size_t i) {
+    return static_cast<int32_t>(int64_t{a[2 * i]} * b[2 * i] +
+                                int64_t{a[2 * i + 1]} * b[2 * i + 1]);
+  });
 }
 
 inline I16x8 narrow_to_int16(I32x4 a, I32x4 b) { return narrow<I16x8, int16_t>(a, b); }

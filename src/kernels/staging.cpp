@@ -27,7 +27,9 @@ Staging::Staging(const LeftOperand& left, DType dtype, size_t digit, Scratch::Fr
                  size_t most_output_rows)
     : left_(left), dtype_(dtype), digit_(digit) {
   const Window& window = left.window;
-  const bool in_place = dtype == left.dtype && (dtype != DType::kInt16 || digit == kWholeCode) &&
+  // Folded weights multiply what follows a segment of odd length, so it must not change meanwhile.
+  const bool takes_whole_pairs = digit == kWholeCode && window.channels % 2 == 0;
+  const bool in_place = dtype == left.dtype && (dtype != DType::kInt16 || takes_whole_pairs) &&
                         window.channels == window.pixel_stride && !window.y.reads_padding() &&
                         !window.x.reads_padding();
   width_ = in_place ? window.x.input : window.x.span(window.x.output);

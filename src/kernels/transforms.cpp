@@ -58,14 +58,18 @@ void transform_left(const TileReads* group, uint8_t flip, size_t depth, I16x8* f
 template <class Layout>
 void transform_right(const BlockOfPanels& block, size_t depth, I16x8* factors) {
   const size_t stride = factor_stride(depth);
-  for (size_t vector = 0; vector < depth; ++vector) {
-    Layout::right(
-        [&](size_t i, size_t j) {
-          const auto [panel, part] = Layout::right_place(i, j);
-          return load_widen(block.panels[panel] + (part * depth + vector) * kGroup) -
-                 block.zero_points[panel][vector % 2];
-        },
-        [&](size_t product, I16x8 factor) { factors[product * stride + vector] = factor; });
+  for (size_t done = 0; done < depth; done += 2) {
+    const auto transform_half = [&](size_t half, const auto& columns_of) {
+      Layout::right(
+          [&](size_t i, size_t j) {
+            const auto [panel, part] = Layout::right_place(i, j);
+            return columns_of(load<I16x8>(block.panels[panel] + (part * depth + done) * kGroup)) -
+                   block.zero_points[panel][half];
+          },
+          [&](size_t product, I16x8 factor) { factors[product * stride + done + half] = factor; });
+    };
+    transform_half(0, [](I16x8 step) { return folded::low_columns(step); });
+    transform_half(1, [](I16x8 step) { return folded::high_columns(step); });
   }
 }
 

@@ -31,7 +31,7 @@ using GroupSums = std::array<PanelSums, kGroupTiles>;
 
 struct BlockOfPanels {
   std::array<const int8_t*, kMostBlockPanels> panels;
-  // Of four columns each, in the panels' own order.
+  // Of four columns each, as the panels hold them once unfolded.
   std::array<std::array<simd::I16x8, 2>, kMostBlockPanels> zero_points;
 };
 
