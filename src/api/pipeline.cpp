@@ -27,7 +27,10 @@ std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations) {
     }
     fuse_clamps(graph);
   }
-  if (optimizations.fuses) fuse_tables(graph);
+  if (optimizations.fuses) {
+    fuse_attention(graph);
+    fuse_tables(graph);
+  }
   for_each_body(graph, [&](Graph& body) { lower(body, optimizations); });
   return assign_regions(graph, precision_of);
 }

@@ -1,6 +1,7 @@
 #include "kernels/normalize.h"
 
 #include "base/parallel.h"
+#include "kernels/exponentials.h"
 #include "kernels/float_math.h"
 #include "kernels/reduce.h"
 
@@ -45,9 +46,7 @@ double squared_distance(const float* values, size_t count, float center) {
 
 void softmax_row(const float* x, size_t length, bool takes_log, float* exponentials, float* y) {
   const float largest = largest_of(x, length);
-  for (size_t i = 0; i < length; i += 4)
-    store(exponentials + i, exp_of_negative(load<F32x4>(x + i) - largest));
-  const double sum = sum_of(exponentials, length);
+  const double sum = exponentiate(x, length, largest, exponentials);
   if (takes_log) {
     const auto offset = static_cast<float>(std::log(sum));
     return map_floats(x, y, length, [=](F32x4 v) { return v - largest - offset; });

@@ -170,12 +170,44 @@ void reduce(Reduction reduction, const Tensor& source, const Dims& axes, const T
   commit(draft, target);
 }
 
+// This and the next keep several vectors, since each comparison waits for the one before.
 float largest_of(const float* values, size_t count) {
-  F32x4 best = splat(-kInfinity);
+  F32x4 best = constant<-kInfinity>;
+  F32x4 others[] = {best, best, best};
   size_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    best = max(best, load<F32x4>(values + i));
+    for (size_t j = 0; j < 3; ++j) others[j] = max(others[j], load<F32x4>(values + i + 4 * j + 4));
+  }
+  best = max(max(best, others[0]), max(others[1], others[2]));
+#pragma GCC unroll 1
   for (; i + 4 <= count; i += 4) best = max(best, load<F32x4>(values + i));
+#pragma GCC unroll 1
   for (; i < count; ++i) best = max(best, splat(values[i]));
-  return std::max({best[0], best[1], best[2], best[3]});
+  best = max(best, __builtin_shufflevector(best, best, 2, 3, 0, 1));
+  return max(best, __builtin_shufflevector(best, best, 1, 0, 3, 2))[0];
+}
+
+Bounds finite_bounds(std::span<const float> values) {
+  constexpr size_t kVectors = 4;
+  std::array<F32x4, kVectors> lowest;
+  std::array<F32x4, kVectors> highest;
+  lowest.fill(splat(kInfinity));
+  highest.fill(splat(-kInfinity));
+  size_t done = 0;
+  for (; done + 4 * kVectors <= values.size(); done += 4 * kVectors) {
+    for (size_t i = 0; i < kVectors; ++i) {
+      const auto x = load<F32x4>(&values[done + 4 * i]);
+      lowest[i] = min(lowest[i], x);
+      highest[i] = max(highest[i], x);
+    }
+  }
+  const F32x4 low = min(min(lowest[0], lowest[1]), min(lowest[2], lowest[3]));
+  const F32x4 high = max(max(highest[0], highest[1]), max(highest[2], highest[3]));
+  const Bounds most = {std::min({low[0], low[1], low[2], low[3]}),
+                       std::max({high[0], high[1], high[2], high[3]})};
+  if (most.min == -kInfinity || most.max == kInfinity) return find_extremes(values);
+  return most.joined(find_extremes(values.subspan(done)));
 }
 
 Extremes find_extremes(std::span<const float> values) {
@@ -192,8 +224,8 @@ Extremes find_extremes(std::span<const float> values) {
   size_t i = 0;
   for (; i + 4 <= values.size(); i += 4) add(load<F32x4>(&values[i]));
   for (; i < values.size(); ++i) add(splat(values[i]));
-  return {std::min({lowest[0], lowest[1], lowest[2], lowest[3]}),
-          std::max({highest[0], highest[1], highest[2], highest[3]}),
+  return {{std::min({lowest[0], lowest[1], lowest[2], lowest[3]}),
+           std::max({highest[0], highest[1], highest[2], highest[3]})},
           (has_nan[0] | has_nan[1] | has_nan[2] | has_nan[3]) != 0};
 }
 

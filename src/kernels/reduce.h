@@ -21,13 +21,23 @@ void reduce(Reduction reduction, const Tensor& source, const Dims& axes, const T
 // Passes over NaN.
 float largest_of(const float* values, size_t count);
 
-struct Extremes {
+struct Bounds {
   float min = std::numeric_limits<float>::infinity();
   float max = -std::numeric_limits<float>::infinity();
+
+  Bounds joined(const Bounds& other) const {
+    return {std::min(min, other.min), std::max(max, other.max)};
+  }
+};
+
+struct Extremes : Bounds {
   bool has_nan = false;
 };
 
 // Of the finite values alone.
 Extremes find_extremes(std::span<const float> values);
+
+// The same in less time, by not looking for NaN.
+Bounds finite_bounds(std::span<const float> values);
 
 }  // namespace quant8

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "kernels/float_math.h"
+#include "kernels/gelu.h"
 #include "kernels/wide.h"
 
 namespace quant8 {
@@ -95,11 +96,7 @@ void apply(const Unary& function, const float* source, float* target, size_t cou
     case Kind::kErf: return each([](F32x4 x) { return simd::erf(x); });
     case Kind::kExp: return each([](F32x4 x) { return simd::exp(x); });
     case Kind::kFloor: return each_lane([](float x) { return std::floor(x); });
-    case Kind::kGelu:
-      return each([](F32x4 x) {
-        return x * constant<0.5F> *
-               (simd::erf(x * constant<static_cast<float>(M_SQRT1_2)>) + constant<1.0F>);
-      });
+    case Kind::kGelu: return gelu(source, target, count);
     case Kind::kHardSigmoid: return each([=](F32x4 x) { return hard_sigmoid(x, alpha, beta); });
     case Kind::kHardSwish: return each([](F32x4 x) { return x * hard_sigmoid(x, 1.0F / 6, 0.5F); });
     case Kind::kIsInfinite:

@@ -9,18 +9,17 @@
 namespace quant8 {
 namespace {
 
-Extremes extremes_of(std::span<const float> values, Scratch& scratch) {
+Bounds bounds_of(std::span<const float> values, Scratch& scratch) {
   Scratch::Frame frame(scratch);
-  const std::span by_thread(frame.take<Extremes>(thread_count()), thread_count());
-  std::ranges::fill(by_thread, Extremes{});
-  const auto include = [](Extremes& all, const Extremes& some) {
-    all = {std::min(all.min, some.min), std::max(all.max, some.max)};
-  };
+  const std::span by_thread(frame.take<Bounds>(thread_count()), thread_count());
+  std::ranges::fill(by_thread, Bounds{});
   parallel_ranges(values.size(), kElementCost, [&](size_t first, size_t last, size_t thread) {
-    include(by_thread[thread], find_extremes(values.subspan(first, last - first)));
+    by_thread[thread] =
+        by_thread[thread].joined(finite_bounds(values.subspan(first, last - first)));
   });
-  for (const Extremes& some : by_thread) include(by_thread[0], some);
-  return by_thread[0];
+  Bounds all;
+  for (const Bounds& some : by_thread) all = all.joined(some);
+  return all;
 }
 
 class DynamicQuantizeLinear : public Op {
@@ -31,9 +30,9 @@ class DynamicQuantizeLinear : public Op {
 
   void run(const Run& run) override {
     const std::span<const float> values = run.input().values<const float>();
-    const Extremes extremes = extremes_of(values, run.scratch);
-    const float lowest = std::min(extremes.min, 0.0F);
-    const float step = (std::max(extremes.max, 0.0F) - lowest) / 255;
+    const Bounds bounds = bounds_of(values, run.scratch);
+    const float lowest = std::min(bounds.min, 0.0F);
+    const float step = (std::max(bounds.max, 0.0F) - lowest) / 255;
     const float scale = step == 0 ? 1 : step;
     const auto zero_point = static_cast<uint8_t>(std::nearbyint(std::min(-lowest / scale, 255.0F)));
     run.output(1).values<float>()[0] = scale;

@@ -1,6 +1,7 @@
 #include "kernels/normalize.h"
 #include "ops/expansion.h"
 #include "ops/rewrite.h"
+#include "ops/softmax_attention.h"
 
 namespace quant8 {
 namespace {
@@ -96,6 +97,11 @@ constexpr auto kRows = std::to_array({
     softmax_row<Form::kHard>("Hardmax"),
     softmax_row<Form::kLog>("LogSoftmax"),
     softmax_row<Form::kSoft>("Softmax"),
+    OpRow{.name = kSoftmaxAttention,
+          .inputs = {3, 4},
+          .data_inputs = 4,
+          .parse = parse_softmax_attention,
+          .is_internal = true},
 });
 
 }  // namespace

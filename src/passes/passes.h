@@ -26,6 +26,9 @@ void fuse_biases(Graph& graph);
 // Finds GELU, Swish and layer normalization where an exporter has spelt them out.
 void fuse_formulas(Graph& graph);
 
+// Makes one step of attention whose products are in float32.
+void fuse_attention(Graph& graph);
+
 // Replaces element-wise nodes that depend on one 8-bit tensor alone with a table.
 void fuse_tables(Graph& graph);
 

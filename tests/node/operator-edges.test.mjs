@@ -123,6 +123,30 @@ test('SIMD functions are within 1e-6 of doubles, relatively, from the smallest f
   }
 });
 
+test('GELU is within 3e-7 of doubles, relative to its argument, and exact far from 0', async () => {
+  const sizes = Array.from({ length: 20001 }, (_, i) =>
+    i % 2 ? 2 ** (-120 + 247 * random.next()) : 7 * random.next(),
+  );
+  const x = floats([...sizes, ...sizes.map((size) => -size), 0]);
+  const { data } = await runNode('Gelu', [x]);
+  x.data.forEach((v, i) => {
+    const isFar = Math.abs(v) > 7;
+    const expected = isFar ? Math.max(v, 0) : (v * (1 + erf(v / Math.SQRT2))) / 2;
+    assert.ok(Math.abs(data[i] - expected) <= (isFar ? 0 : 3e-7 * Math.abs(v)), `${v} gives ${data[i]}`);
+  });
+  assertClose((await runNode('Gelu', [floats([Infinity, NaN])])).data, [Infinity, NaN], 0);
+});
+
+test('Softmax is within 5e-7 of doubles, relative to its largest result, at any length', async () => {
+  for (const length of [1, 3, 17, 128, 131, 1000]) {
+    const x = random.floats([length], -100, -70);
+    const terms = Array.from(x.data, (v) => Math.exp(v));
+    const sum = terms.reduce((a, b) => a + b);
+    const expected = terms.map((term) => term / sum);
+    assertClose((await runNode('Softmax', [x])).data, expected, 5e-7 * Math.max(...expected));
+  }
+});
+
 test('normalizations keep their precision far from 0, and Softmax takes masks', async () => {
   const x = floats([10001, 9999, 10001, 9999], [1, 1, 4]);
   const options = { epsilon: { float: 0 } };
@@ -278,3 +302,19 @@ for (const [op, constants, attributes, expected, type] of [
     assert.notDeepEqual(await draw({}), await draw({}));
   });
 }
+
+test('a dynamic range comes from the finite values, wherever they are', async () => {
+  const nodes = [node('DynamicQuantizeLinear', 'x', 'codes y zero')];
+  for (const odd of [0, NaN, Infinity, -Infinity]) {
+    for (let at = 0; at < 37; at++) {
+      const x = floats(
+        Array(37)
+          .fill(1)
+          .with(at, -55)
+          .with((at + 5) % 37, 455)
+          .with((at + 16) % 37, odd),
+      );
+      assert.equal((await runOnce(graphOn(nodes, { x }), { x })).y.data[0], 2);
+    }
+  }
+});

@@ -37,21 +37,28 @@ const attention = [
   node('Gelu', 'j', 'k'),
   node('Softmax', 'k', 'y'),
 ];
+const selfAttention = [
+  node('Transpose', 'tokens', 'keys', { perm: [0, 2, 1] }),
+  node('MatMul', 'tokens keys', 'scores'),
+  node('Softmax', 'scores', 'shares'),
+  node('MatMul', 'shares tokens', 'attended'),
+];
 
 /** Writes a folder of models and feeds. `isInteger` marks those with no float product. */
 export async function writeEngineCases() {
   const x = random.floats([1, 3, 61, 47]);
-  const float = encodeModel({
-    nodes: [...convolutions, ...attention],
-    inputs: { x: x.dims },
-    outputs: { y: null },
-    constants,
-  });
+  const modelOf = (nodes, outputs) => encodeModel({ nodes, inputs: { x: x.dims }, outputs, constants });
+  const float = modelOf([...convolutions, ...attention], { y: null });
   const names = ['x', ...[...convolutions, ...attention].flatMap(({ outputs }) => outputs)];
   const ranges = Object.fromEntries(names.map((name) => [name, [-4, 4]]));
   const quantized = async (options) => (await quantize(float, options)).model;
   const cases = [
     { name: 'float', model: float, feeds: { x } },
+    {
+      name: 'self-attention',
+      model: modelOf([...convolutions, ...attention, ...selfAttention], { attended: null }),
+      feeds: { x },
+    },
     { name: 'static', model: await quantized({ ranges }), feeds: { x }, isInteger: true },
     {
       name: '16-bit activations',
