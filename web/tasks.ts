@@ -22,8 +22,10 @@ const failed = line + 1;
 const nextOf = (thread: number) => (thread + 2) * line;
 const stackOf = (thread: number) => nextOf(thread) + 1;
 
+// Without it, a waiting thread slows down one that shares its core. Older engines lack it.
+const { pause } = Atomics as { pause?: () => void };
 // About a millisecond, which spans the steps of a run that have no tasks.
-const spins = 400_000;
+const spins = pause ? 16_000 : 400_000;
 
 export function createControl(threadCount: number): Int32Array {
   const control = new Int32Array(new SharedArrayBuffer(4 * nextOf(threadCount)));
@@ -69,7 +71,7 @@ export function lead(control: Int32Array, table: WebAssembly.Table, ...descripti
   } finally {
     Atomics.add(control, job, 1);
     // A page's main thread may not block, and the others are within one task of finishing.
-    while (Atomics.load(control, inside) !== 0);
+    while (Atomics.load(control, inside) !== 0) pause?.();
   }
   if (Atomics.exchange(control, failed, 0) !== 0)
     throw new WebAssembly.RuntimeError('a task trapped on another thread');
@@ -77,7 +79,7 @@ export function lead(control: Int32Array, table: WebAssembly.Table, ...descripti
 
 export function work(control: Int32Array, table: WebAssembly.Table, thread: number): never {
   for (let seen = 0; ; ) {
-    for (let i = 0; i < spins && Atomics.load(control, job) === seen; i++);
+    for (let i = 0; i < spins && Atomics.load(control, job) === seen; i++) pause?.();
     if (Atomics.load(control, job) === seen) Atomics.wait(control, job, seen);
     seen = Atomics.load(control, job);
     if ((seen & 1) === 0) continue;

@@ -41,14 +41,41 @@ F32x4 break_ties(F32x4 x, Rounding rounding) {
   return is_tie ? x + half : x;
 }
 
+// The common case, 16 codes at a time. `read` gives eight values in units of the target's scale.
+// Returns how many it wrote.
+template <class T>
+[[gnu::noinline]] size_t write_bytes(T* target, const Saturator saturator, size_t count,
+                                     const auto read) {
+  const auto group = [&](size_t i) {
+    const Floats x = read(i);
+    return narrow_to_int16(saturator.to_codes(x.low), saturator.to_codes(x.high));
+  };
+  size_t i = 0;
+  for (; i + 2 * kGroup <= count; i += 2 * kGroup) {
+    if constexpr (std::is_signed_v<T>) {
+      store(target + i, narrow_to_int8(group(i), group(i + kGroup)));
+    } else {
+      store(target + i, narrow_to_uint8(group(i), group(i + kGroup)));
+    }
+  }
+  return i;
+}
+
 void quantize(const float* source, void* target, const Encoding& to, size_t count,
               Rounding rounding) {
+  // ONNX divides. Multiplying by the reciprocal would round some ties the other way.
+  const auto read = [source, scale = to.scale](size_t i) {
+    return Floats{load<F32x4>(source + i) / scale, load<F32x4>(source + i + 4) / scale};
+  };
+  const Saturator saturator = Saturator::whole_range(to);
   visit_real_dtype(to.dtype, [&]<class T>(T) {
-    const Saturator saturator = Saturator::whole_range(to);
-    const float scale = to.scale;
-    for (size_t i = 0; i < count; i += kGroup) {
-      // ONNX divides. Multiplying by the reciprocal would round some ties the other way.
-      Floats x = {load<F32x4>(source + i) / scale, load<F32x4>(source + i + 4) / scale};
+    size_t i = 0;
+    if constexpr (sizeof(T) == 1) {
+      if (rounding == Rounding::kEven)
+        i = write_bytes(static_cast<T*>(target), saturator, count, read);
+    }
+    for (; i < count; i += kGroup) {
+      Floats x = read(i);
       if (rounding != Rounding::kEven)
         x = {break_ties(x.low, rounding), break_ties(x.high, rounding)};
       saturator.write_some(static_cast<T*>(target) + i, x, count - i);
@@ -56,25 +83,14 @@ void quantize(const float* source, void* target, const Encoding& to, size_t coun
   });
 }
 
-// The common case in one pass, 16 codes at a time. Returns how many it converted.
 template <class From, class To>
 size_t requantize_bytes(const From* source, int32_t zero_point, float ratio, To* target,
-                        const Saturator saturator, size_t count) {
+                        const Saturator& saturator, size_t count) {
   const I16x8 center = I16x8{} + static_cast<int16_t>(zero_point);
-  const auto group = [&](size_t i) {
+  return write_bytes(target, saturator, count, [=](size_t i) {
     const I16x8 x = load_widen(source + i) - center;
-    return narrow_to_int16(saturator.to_codes(to_float(widen_low(x)) * ratio),
-                           saturator.to_codes(to_float(widen_high(x)) * ratio));
-  };
-  size_t i = 0;
-  for (; i + 2 * kGroup <= count; i += 2 * kGroup) {
-    if constexpr (std::is_signed_v<To>) {
-      store(target + i, narrow_to_int8(group(i), group(i + kGroup)));
-    } else {
-      store(target + i, narrow_to_uint8(group(i), group(i + kGroup)));
-    }
-  }
-  return i;
+    return Floats{to_float(widen_low(x)) * ratio, to_float(widen_high(x)) * ratio};
+  });
 }
 
 // One multiplication by the ratio of the scales keeps ties exact when that is a power of two.

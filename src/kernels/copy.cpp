@@ -153,6 +153,15 @@ void concatenate_part(const Tensor& part, const Encoding& from, const Tensor& wh
   const size_t stride = extent(whole.shape, axis, rank) * size_of(to.dtype);
   std::byte* target = whole.at(offset * extent(whole.shape, axis + 1, rank));
 
+  if (rows < task_count(uint64_t{part.size()} * kElementCost)) {
+    for (size_t row = 0; row < rows; ++row) {
+      parallel_elements(row_size, [&](size_t first, size_t last) {
+        convert(part.at(row * row_size + first), from,
+                target + row * stride + first * size_of(to.dtype), to, last - first, rounding);
+      });
+    }
+    return;
+  }
   // Short rows are converted many at a time, then spread out.
   parallel_ranges(rows, row_size * uint64_t{kElementCost},
                   [&](size_t first, size_t last, size_t /*thread*/) {

@@ -78,6 +78,25 @@ void softmax_columns(const float* x, size_t length, size_t inner, bool takes_log
   }
 }
 
+[[gnu::noinline]] void normalize_row(const RowNormalization& task, size_t row, const float* x,
+                                     float* y) {
+  const size_t length = task.length;
+  const auto count = static_cast<double>(length);
+  const auto mean = static_cast<float>(sum_of(x, length) / count);
+  const auto factor =
+      static_cast<float>(1 / std::sqrt(squared_distance(x, length, mean) / count + task.epsilon));
+  if (task.means != nullptr) task.means[row] = mean;
+  if (task.inverse_deviations != nullptr) task.inverse_deviations[row] = factor;
+  const auto four = [=, scales = task.scales, biases = task.biases](size_t i) {
+    F32x4 v = (load<F32x4>(x + i) - mean) * factor;
+    if (scales != nullptr) v *= load<F32x4>(scales + i);
+    return biases != nullptr ? v + load<F32x4>(biases + i) : v;
+  };
+  size_t i = 0;
+  for (; i + 4 <= length; i += 4) store(y + i, four(i));
+  if (i < length) store_some(y + i, four(i), length - i);
+}
+
 // Calls `body(index, offset, count)` on chunks that share one index of the middle axis. If that
 // axis is innermost, the chunks run along it from `index` instead.
 template <class Body>
@@ -120,28 +139,14 @@ void softmax(const Reals& source, const AroundAxis& axes, bool takes_log, const 
 void normalize_rows(const RowNormalization& task, const Reals& source, const Reals& target,
                     Scratch& scratch) {
   const size_t length = task.length;
-  const float* scales = task.scales;
-  const float* biases = task.biases;
   Scratch::Frame frame(scratch);
   const PerThread<float> buffers(frame, length);
-  parallel_ranges(task.rows, uint64_t{kElementCost} * length,
+  parallel_ranges(task.rows, uint64_t{3 * kElementCost} * length,
                   [&](size_t first, size_t last, size_t thread) {
-                    float* buffer = buffers[thread];
                     for (size_t row = first; row < last; ++row) {
-                      const float* x = source.read(row * length, length, buffer);
-                      const auto count = static_cast<double>(length);
-                      const auto mean = static_cast<float>(sum_of(x, length) / count);
-                      const auto factor = static_cast<float>(
-                          1 / std::sqrt(squared_distance(x, length, mean) / count + task.epsilon));
-                      if (task.means != nullptr) task.means[row] = mean;
-                      if (task.inverse_deviations != nullptr) task.inverse_deviations[row] = factor;
-                      float* y = target.target(row * length, buffer);
-                      for (size_t i = 0; i < length; i += 4) {
-                        F32x4 v = (load<F32x4>(x + i) - mean) * factor;
-                        if (scales != nullptr) v *= load<F32x4>(scales + i);
-                        if (biases != nullptr) v += load<F32x4>(biases + i);
-                        store_some(y + i, v, length - i);
-                      }
+                      float* y = target.target(row * length, buffers[thread]);
+                      normalize_row(task, row, source.read(row * length, length, buffers[thread]),
+                                    y);
                       target.write(row * length, length, y);
                     }
                   });

@@ -15,6 +15,8 @@ class Runs {
 
   bool done() const { return position_ == total_; }
   void next();
+  // At the run that holds an element.
+  Runs from(size_t position) const;
 
   // Calls `body(runs, first, last)` on stretches of runs that cover them all, on any thread.
   template <class Body>
@@ -39,9 +41,6 @@ class Runs {
     ptrdiff_t index = 0;
     std::array<ptrdiff_t, 2> strides{};
   };
-
-  // At the run that holds an element.
-  Runs from(size_t position) const;
 
   std::array<Axis, kMaxRank> axes_;  // innermost first
   size_t rank_ = 0;

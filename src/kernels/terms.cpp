@@ -5,16 +5,33 @@ namespace {
 
 using namespace simd;
 
-// The terms of four columns. Those past the last column are never used.
-template <class Vector, class T>
-Vector four_of(const Broadcast<T>& terms, size_t first) {
-  if (first + 4 <= terms.values.size()) return load<Vector>(&terms.values[first]);
-  if (!terms.varies()) return as<Vector>(splat(terms.at(0, 0)));
-  const auto at = [&](size_t i) {
-    return terms.at(std::min(first + i, terms.values.size() - 1), 0);
-  };
-  return as<Vector>(std::array{at(0), at(1), at(2), at(3)});
-}
+// Reads a term of four columns with no branch. Those past the last column are never used.
+template <class T>
+class ByColumn {
+ public:
+  explicit ByColumn(std::span<const T> terms) {
+    if (terms.size() >= kPanelColumns) {
+      values_ = terms.data();
+      return;
+    }
+    for (size_t i = 0; i < kPanelColumns && !terms.empty(); ++i)
+      few_[i] = terms[std::min(i, terms.size() - 1)];
+    if (terms.size() <= 1) column_mask_ = 0;
+  }
+  ByColumn(const ByColumn&) = delete;
+  ByColumn& operator=(const ByColumn&) = delete;
+  ~ByColumn() = default;
+
+  template <class Vector>
+  Vector four(size_t first) const {
+    return load<Vector>(values_ + (first & column_mask_));
+  }
+
+ private:
+  T few_[kPanelColumns] = {};
+  const T* values_ = few_;
+  size_t column_mask_ = ~size_t{0};
+};
 
 }  // namespace
 
@@ -45,21 +62,29 @@ const ColumnTerms* column_terms(const LeftOperand& left, int32_t left_zero_point
     using F64x4 = double __attribute__((vector_size(32)));
     return __builtin_convertvector(__builtin_convertvector(x, F64x4) * y, F32x4);
   };
-  for (size_t i = 0; i < 2 * panels; ++i) {
-    ColumnTerms& terms = all[i / 2];
-    const size_t half = i % 2;
-    terms.first_column = first_column_of(i / 2, right.columns);
-    const size_t first = terms.first_column + 4 * half;
-    const auto bias = four_of<I32x4>(output.bias, first);
-    terms.sum[half] = four_of<U32x4, uint32_t>({plane.column_sums}, first);
-    terms.zero_point[half] = four_of<U32x4, int32_t>({plane.zero_points}, first);
-    terms.start[half] = has_integer_sums ? as<U32x4>(bias) - zero_point * terms.sum[half]
-                                         : as<U32x4>(to_float(bias));
-    if (output.dtype == DType::kInt32) continue;
-    const auto scales = four_of<F32x4, float>({right.scales}, first);
-    terms.scale[half] =
-        is_float_factor ? scales * static_cast<float>(factor) : times(scales, factor);
-    terms.bias[half] = four_of<F32x4>(output.real_bias, first) / static_cast<float>(output_scale);
+  const ByColumn biases(output.bias.values);
+  const ByColumn real_biases(output.real_bias.values);
+  const ByColumn<uint32_t> sums(plane.column_sums);
+  const ByColumn<int32_t> zero_points(plane.zero_points);
+  const ByColumn<float> scales(right.scales);
+  const size_t columns = right.columns;
+  const bool is_scaled = output.dtype != DType::kInt32;
+  for (size_t panel = 0; panel < panels; ++panel) {
+    ColumnTerms& terms = all[panel];
+    const size_t first_column = terms.first_column = first_column_of(panel, columns);
+    for (size_t half = 0; half < 2; ++half) {
+      const size_t first = first_column + 4 * half;
+      const auto bias = biases.four<I32x4>(first);
+      const auto sum = terms.sum[half] = sums.four<U32x4>(first);
+      terms.zero_point[half] = zero_points.four<U32x4>(first);
+      terms.start[half] =
+          has_integer_sums ? as<U32x4>(bias) - zero_point * sum : as<U32x4>(to_float(bias));
+      if (!is_scaled) continue;
+      const auto scale = scales.four<F32x4>(first);
+      terms.scale[half] =
+          is_float_factor ? scale * static_cast<float>(factor) : times(scale, factor);
+      terms.bias[half] = real_biases.four<F32x4>(first) / static_cast<float>(output_scale);
+    }
   }
   return all;
 }

@@ -11,6 +11,11 @@ namespace {
 
 using namespace simd;
 
+// A band of columns is few enough cache lines of the source to stay cached down the rows.
+constexpr size_t kBand = 64;
+// Planes are cut into strips of rows about this large, which threads share out.
+constexpr size_t kStripElements = 32 * 1024;
+
 struct Plane {
   size_t rows;            // of the target, adjacent in the source
   size_t columns;         // adjacent in the target
@@ -79,8 +84,6 @@ void transpose_plane(const std::byte* source, const Plane plane, std::byte* targ
   constexpr size_t kLanes = sizeof(V) / kSize;
   if (plane.columns == 2) return interleave_plane<V>(source, plane, target);
   if (plane.columns < kLanes) return transpose_narrow_plane<V>(source, plane, target);
-  // A band of columns is few enough cache lines of the source to stay cached down the rows.
-  constexpr size_t kBand = 64;
   for (size_t band = 0; band < plane.columns; band += kBand) {
     for (size_t y = 0; y < plane.rows; y += kLanes) {
       // The last tiles overlap the ones before them.
@@ -134,12 +137,25 @@ bool transpose_in_tiles(const std::byte* source, const Strides& strides, const S
   const auto transpose = element_size == 1   ? transpose_plane<U8x16>
                          : element_size == 2 ? transpose_plane<U16x8>
                                              : transpose_plane<U32x4>;
-  for (Runs runs(sizes, steps, target_steps); !runs.done(); runs.next()) {
-    for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(runs.length()); ++i) {
-      transpose(source + (runs.offset(0) + i * runs.step(0)) * bytes, plane,
-                target + (runs.offset(1) + i * runs.step(1)) * bytes);
+  // The last strip takes what is left over too, so none is shorter than a tile.
+  const size_t strip_rows = std::max<size_t>(kStripElements / plane.columns / kBand, 1) * kBand;
+  const size_t strips = std::max<size_t>(plane.rows / strip_rows, 1);
+  const Runs planes(sizes, steps, target_steps);
+  const auto transpose_strips = [&](size_t first, size_t last, size_t /*thread*/) {
+    Runs runs = planes.from(first / strips);
+    for (size_t index = first; index < last; ++index) {
+      if (index / strips == runs.position() + runs.length()) runs.next();
+      const auto i = static_cast<ptrdiff_t>(index / strips - runs.position());
+      const size_t row = index % strips * strip_rows;
+      Plane strip = plane;
+      strip.rows = index % strips + 1 < strips ? strip_rows : plane.rows - row;
+      transpose(source + (runs.offset(0) + i * runs.step(0)) * bytes + row * element_size, strip,
+                target + (runs.offset(1) + i * runs.step(1)) * bytes + row * plane.target_step);
     }
-  }
+  };
+  parallel_ranges(extent(sizes, 0, sizes.size()) * strips,
+                  uint64_t{std::min(strip_rows, plane.rows)} * plane.columns * kElementCost,
+                  transpose_strips);
   return true;
 }
 

@@ -147,7 +147,7 @@ void Executor::run_steps(std::span<const Tensor> inputs, const Observer& observe
     if (slot.data != inputs[i].data) std::memcpy(slot.data, inputs[i].data, inputs[i].byte_size());
   }
   for (const Step& step : steps_) {
-    in_node(*step.node, [&] { run_step(step); });
+    if (step.mode != Step::Mode::kSettled) in_node(*step.node, [&] { run_step(step); });
     if (observer) observer(step);
     for (Tensor* finished : step.finished) *finished = {};
   }
