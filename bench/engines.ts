@@ -41,8 +41,14 @@ const chromium: Engine = {
     try {
       const page = await browser.newPage();
       await page.goto(`${server.url}/blank`);
-      const host =
-        "{ ours: '/dist/index.js', peer: '/peer/ort.wasm.min.mjs', read: async (file) => (await fetch(file)).bytes() }";
+      // A browser keeps the cores busy for a while after it starts, which is neither library's doing.
+      await page.waitForTimeout(1500);
+      const host = `{
+        ours: '/dist/index.js',
+        peer: '/peer/ort.wasm.min.mjs',
+        read: async (file) => (await fetch(file)).bytes(),
+        locate: (file) => '/' + file,
+      }`;
       return await page.evaluate(`import('/job.js').then(({ runJob }) => runJob(${JSON.stringify(job)}, ${host}))`);
     } finally {
       await browser.close();

@@ -1,6 +1,6 @@
 // One job in a fresh process or page.
 import type * as Quant8 from 'quant8';
-import { type Case, type Measurement, measure, prepare, type Read } from './measure.ts';
+import { type Case, type Files, type Measurement, measure, prepare, readFeeds } from './measure.ts';
 
 export interface Job {
   /**
@@ -19,10 +19,9 @@ export interface Outcome {
   startMilliseconds?: number;
 }
 
-export interface Host {
+export interface Host extends Files {
   ours: string;
   peer: string;
-  read: Read;
 }
 
 async function loadCopy({ simd }: Job['settings']): Promise<typeof Quant8> {
@@ -39,12 +38,13 @@ export async function runJob({ kind, cases, settings, seconds }: Job, host: Host
   };
   if (kind.endsWith('start')) {
     const entry = cases[0] as Case;
+    const feeds = await readFeeds(entry, host.read);
     const start = performance.now();
-    await (await prepare(await load(kind === 'our start'), entry.model, entry, host.read)).run();
+    await (await prepare(await load(kind === 'our start'), host.locate(entry.model), feeds)).run();
     return { startMilliseconds: performance.now() - start };
   }
   const [ours, peer] = [await load(true), kind === 'threads' ? await loadCopy(settings) : await load(false)];
   const measurements = [];
-  for (const entry of cases) measurements.push(await measure(ours, peer, entry, host.read, seconds));
+  for (const entry of cases) measurements.push(await measure(ours, peer, entry, host, seconds));
   return { kernel: (await ours.engine()).kernel, measurements };
 }

@@ -20,15 +20,33 @@ export interface Measurement {
   float: number | undefined;
 }
 
-export type Read = (file: string) => Promise<Uint8Array<ArrayBuffer>>;
+/** Reaches the files in the benchmark's folder. */
+export interface Files {
+  read(file: string): Promise<Uint8Array<ArrayBuffer>>;
+  locate(file: string): string;
+}
 
-export async function prepare({ InferenceSession, Tensor }: Library, model: string, { feeds }: Case, read: Read) {
+export async function readFeeds({ feeds }: Case, read: Files['read']) {
+  const readFeed = async ([name, { file, ...form }]: [string, Case['feeds'][string]]) => ({
+    name,
+    ...form,
+    bytes: await read(file),
+  });
+  return Promise.all(Object.entries(feeds).map(readFeed));
+}
+
+/** `model` is a path or a URL. */
+export async function prepare(
+  { InferenceSession, Tensor }: Library,
+  model: string,
+  feeds: Awaited<ReturnType<typeof readFeeds>>,
+) {
   const tensors: Record<string, Quant8.Tensor> = {};
-  for (const [name, { type, dims, file }] of Object.entries(feeds)) {
+  for (const { name, type, dims, bytes } of feeds) {
     const arrayType = new Tensor(type, [], [0]).data.constructor as Float32ArrayConstructor;
-    tensors[name] = new Tensor(type, new arrayType((await read(file)).slice().buffer), dims);
+    tensors[name] = new Tensor(type, new arrayType(bytes.slice().buffer), dims);
   }
-  const session = await InferenceSession.create(await read(model), { logSeverityLevel: 3 });
+  const session = await InferenceSession.create(model, { logSeverityLevel: 3 });
   return { run: () => session.run(tensors), release: () => session.release() };
 }
 
@@ -36,11 +54,12 @@ export async function measure(
   ours: Library,
   peer: Library,
   entry: Case,
-  read: Read,
+  { read, locate }: Files,
   seconds: number,
 ): Promise<Measurement> {
-  const sessions = [await prepare(ours, entry.model, entry, read), await prepare(peer, entry.model, entry, read)];
-  if (entry.floatModel) sessions.push(await prepare(ours, entry.floatModel, entry, read));
+  const feeds = await readFeeds(entry, read);
+  const sessions = [await prepare(ours, locate(entry.model), feeds), await prepare(peer, locate(entry.model), feeds)];
+  if (entry.floatModel) sessions.push(await prepare(ours, locate(entry.floatModel), feeds));
   const times = await interleave(
     sessions.map(({ run }) => run),
     seconds,
