@@ -198,9 +198,12 @@ void pack_for(DType left_dtype, const RightOperand& right, PackedMatrix& packed)
 bool sums_fit(const PackedMatrix& right, const GemmOutput& output, size_t left_bits) {
   uint64_t bound = right.largest_magnitude * ((1U << left_bits) - 1);
   for (const Broadcast<int32_t>& bias : {output.bias, output.row_bias}) {
-    int64_t largest = 0;
-    for (const int64_t x : bias.values) largest = std::max(largest, std::abs(x));
-    bound += static_cast<uint64_t>(largest);
+    uint32_t largest = 0;
+    for (const int32_t x : bias.values) {
+      const auto bits = static_cast<uint32_t>(x);
+      largest = std::max(largest, x < 0 ? 0 - bits : bits);
+    }
+    bound += largest;
   }
   return bound <= uint64_t{std::numeric_limits<int32_t>::max()};
 }

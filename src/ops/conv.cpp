@@ -150,12 +150,15 @@ class Conv : public Convolution {
     GemmOutput output = gemm_output(run, static_cast<size_t>(weights.shape[0]));
     Scratch::Frame frame(run.scratch);
     if (!is_depthwise()) {
-      add_bias(run, 1, output, frame);
+      bias_.add(run, 1, output, frame);
     } else if (run.find(kBiasInput) != nullptr) {
       output.real_bias = {real_bias(run, 1, frame).values<const float>()};
     }
     convolve(run, left_affine(run, frame), output);
   }
+
+ private:
+  Bias bias_;
 };
 
 class ConvInteger : public Convolution {

@@ -64,10 +64,11 @@ Tensor real_bias(const Run& run, float factor, Scratch::Frame& frame) {
   return reals;
 }
 
-void add_bias(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame) {
+void Bias::add(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame) {
   const Tensor* bias = run.find(kBiasInput);
   if (bias == nullptr) return;
-  if (is_in_accumulator_units(run, factor, output.alpha)) {
+  if (!is_integer_) is_integer_ = is_in_accumulator_units(run, factor, output.alpha);
+  if (*is_integer_) {
     output.bias = {bias->values<const int32_t>()};
   } else {
     output.real_bias = {real_bias(run, factor, frame).values<const float>()};

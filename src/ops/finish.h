@@ -35,9 +35,16 @@ GemmOutput gemm_output(const Run& run, size_t columns);
 // The node's bias as floats, times `factor`.
 Tensor real_bias(const Run& run, float factor, Scratch::Frame& frame);
 
-// Adds the node's bias, if it has one, which holds one value or one for each column. It stays in
-// integers when its scale is that of the accumulators, as quantizers normally arrange.
-void add_bias(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame);
+// A node's bias, which holds one value or one for each column. It stays in integers when its scale
+// is that of the accumulators, as quantizers normally arrange.
+class Bias {
+ public:
+  // Does nothing if the node has none. `factor` and the output's alpha are the same on each run.
+  void add(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame);
+
+ private:
+  std::optional<bool> is_integer_;
+};
 
 // Such as "int8-gemm-relaxed", for plans.
 std::string gemm_kernel_name(const Node& node, const PackedMatrix* packed);

@@ -26,7 +26,7 @@ class MatMul : public Op {
   void run(const Run& run) override {
     Scratch::Frame frame(run.scratch);
     GemmOutput output = gemm_output(run, columns(run));
-    add_bias(run, 1, output, frame);
+    bias_.add(run, 1, output, frame);
     multiply(run, output);
   }
 
@@ -58,6 +58,7 @@ class MatMul : public Op {
 
   bool transposes_a_ = false;
   bool transposes_b_ = false;
+  Bias bias_;
 
  private:
   std::optional<MatrixProduct> product_;
@@ -92,7 +93,7 @@ class Gemm : public MatMul {
     output.alpha = alpha_;
     const Tensor* bias = run.find(kBiasInput);
     if (bias == nullptr || bias->shape.size() < 2 || bias->shape[0] == 1) {
-      add_bias(run, beta_, output, frame);
+      bias_.add(run, beta_, output, frame);
       return multiply(run, output);
     }
     // A bias that varies by row is added afterwards.
