@@ -34,14 +34,8 @@ Matrix matrix_of(const StridedMatrices& all, const Shape& batch, size_t index) {
 // Four rows of four columns, each of which is adjacent in the source.
 void pack_transposed(const float* source, size_t stride, float* panel) {
   const auto column = [&](size_t i) { return load<F32x4>(source + i * stride); };
-  const auto [even_top, even_bottom] = interleave(column(0), column(2));
-  const auto [odd_top, odd_bottom] = interleave(column(1), column(3));
-  const auto store_rows = [&](size_t row, std::pair<F32x4, F32x4> two) {
-    store(panel + row * kPanelColumns, two.first);
-    store(panel + (row + 1) * kPanelColumns, two.second);
-  };
-  store_rows(0, interleave(even_top, odd_top));
-  store_rows(2, interleave(even_bottom, odd_bottom));
+  const auto rows = transposed(std::array{column(0), column(1), column(2), column(3)});
+  for (size_t i = 0; i < rows.size(); ++i) store(panel + i * kPanelColumns, rows[i]);
 }
 
 // A right operand that changes from matrix to matrix. Unlike `pack` and `gemm`, it works within a

@@ -8,17 +8,28 @@
 
 #include "kernels/simd.h"
 
+namespace quant8 {
+struct TileContext;
+}  // namespace quant8
+
 namespace quant8::folded {
 
 inline constexpr size_t kStepBytes = 16;
 inline constexpr int16_t kLowOffset = 128;
 
 // In place, from the weights in order.
-inline void fold(int8_t* step) {
-  using namespace simd;
-  store(step, as<U16x8>(load_widen(step + kStepBytes / 2)) << 8 |
-                  as<U16x8>(load_widen(step) + kLowOffset));
-}
+void fold(int8_t* panel, size_t size);
+
+// Back to that order, as 16 bits each.
+void widen(const std::byte* panels, size_t size, int16_t* target);
+
+// With the padding of its segments.
+uint32_t row_sum(const TileContext& context, const std::byte* row);
+
+// Puts a tile's rows side by side, a vector for each depth step, so that the inner loop has one
+// address to compute and not four. Writes up to three vectors more. Returns the rows' sums.
+simd::U32x4 interleave_rows(const TileContext& context, const std::byte* const* rows,
+                            simd::U32x4* steps);
 
 // Plus kLowOffset.
 inline simd::I16x8 low_columns(simd::I16x8 step) { return step & simd::constant_16<255>; }

@@ -68,7 +68,7 @@ struct Tiles {
   const std::byte* const* rows = nullptr;
   size_t row_count = 0;
   const RowTerms* row_terms = nullptr;  // null if the rows need no terms of their own
-  const uint32_t* row_sums = nullptr;   // with their padding, for folded panels
+  simd::U32x4* workspace = nullptr;     // with folded panels, for `interleave_rows`
   const std::byte* panels = nullptr;
   const ColumnTerms* column_terms = nullptr;
   size_t panel_count = 0;
@@ -80,7 +80,6 @@ struct Tiles {
     some.rows += first;
     some.row_count = count;
     if (row_terms != nullptr) some.row_terms += first;
-    if (row_sums != nullptr) some.row_sums += first;
     some.output += first * output_stride;
     return some;
   }
@@ -95,8 +94,8 @@ struct Microkernel {
   DType left_dtype;   // what the left operand is staged as
   size_t depth_step;  // how much depth one 32-bit lane holds
   bool needs_small_pairs;
-  Function full_tiles;  // for no rows, or for at least a tile's
-  Function single_rows;
+  Function full_tiles;   // for no rows, or for at least a tile's
+  Function single_rows;  // for fewer
   // For a microkernel whose panels are folded: `full_tiles` on panels widened to 16 bits.
   Function widened_tiles = nullptr;
   void (*filter_row)(const TileContext&, const FilterRow&) = nullptr;  // for a depthwise Conv
@@ -185,23 +184,18 @@ template <size_t Rows, class Output, class Sum>
 
 struct WideningDot;
 
+template <class Dot>
+inline constexpr bool kIsFolded = std::is_same_v<Dot, WideningDot>;
+
 // The vectors that multiply the first and the last four columns.
 template <class Dot>
 [[gnu::always_inline]] inline auto load_step(const std::byte* weights) {
-  if constexpr (std::is_same_v<Dot, WideningDot>) {
+  if constexpr (kIsFolded<Dot>) {
     const auto step = load<I16x8>(weights);
     return std::pair(step, folded::high_columns(step));
   } else {
     return std::pair(Dot::load_weights(weights), Dot::load_weights(weights + Dot::kWeightBytes));
   }
-}
-
-// Corrects what `load_step` added to the first four columns.
-template <class Dot, class Sum>
-[[gnu::always_inline]] inline void unfold(Sum& low, Sum high, const ColumnTerms& columns,
-                                          const Tiles& tiles, size_t row) {
-  if constexpr (std::is_same_v<Dot, WideningDot>)
-    low = folded::low_sums(low, high - columns.start[1], tiles.row_sums[row]);
 }
 
 // One depth step of one panel is 8 columns by Dot::kDepthStep weights, column by column. The left
@@ -214,6 +208,9 @@ template <class Dot, class Output>
   for (size_t next = 0; next < tiles.row_count; next += kRows) {
     const Tiles tile = tiles.some_rows(std::min(next, tiles.row_count - kRows), kRows);
     const std::byte* weights = tile.panels;
+    U32x4 row_sums{};
+    if constexpr (kIsFolded<Dot>)
+      row_sums = folded::interleave_rows(context, tile.rows, tile.workspace);
     for (const ColumnTerms& columns : std::span(tile.column_terms, tile.panel_count)) {
       Sum low[kRows];
       Sum high[kRows];
@@ -221,21 +218,34 @@ template <class Dot, class Output>
         low[r] = as<Sum>(columns.start[0]);
         high[r] = as<Sum>(columns.start[1]);
       });
-      for (size_t segment = 0; segment < context.segments; ++segment) {
-        size_t offset = context.segment_offsets[segment];
-        const size_t end = offset + context.segment_bytes;
-        do {
-          const auto step = load_step<Dot>(weights);
-          unroll(kRows, [&](size_t r) {
-            const I32x4 left = load_splat_32(tile.rows[r] + offset);
-            low[r] = Dot::accumulate(low[r], left, step.first, context);
-            high[r] = Dot::accumulate(high[r], left, step.second, context);
-          });
-          weights += 2 * Dot::kWeightBytes;
-          offset += 4;
-        } while (offset != end);
+      const auto add_step = [&](const auto& address_of_row) {
+        const auto step = load_step<Dot>(weights);
+        unroll(kRows, [&](size_t r) {
+          const I32x4 left = load_splat_32(address_of_row(r));
+          low[r] = Dot::accumulate(low[r], left, step.first, context);
+          high[r] = Dot::accumulate(high[r], left, step.second, context);
+        });
+        weights += 2 * Dot::kWeightBytes;
+      };
+      if constexpr (kIsFolded<Dot>) {
+        const auto* left = reinterpret_cast<const uint32_t*>(tile.workspace);
+#pragma GCC unroll 1
+        for (const auto* end = left + context.segments * context.segment_bytes; left != end;
+             left += kRows)
+          add_step([&](size_t r) { return left + r; });
+        unroll(kRows, [&](size_t r) {
+          low[r] = folded::low_sums(low[r], high[r] - columns.start[1], row_sums[r]);
+        });
+      } else {
+        for (size_t segment = 0; segment < context.segments; ++segment) {
+          size_t offset = context.segment_offsets[segment];
+          const size_t end = offset + context.segment_bytes;
+          do {
+            add_step([&](size_t r) { return tile.rows[r] + offset; });
+            offset += 4;
+          } while (offset != end);
+        }
       }
-      unroll(kRows, [&](size_t r) { unfold<Dot>(low[r], high[r], columns, tile, r); });
       finish_tile<kRows, Output>(context, columns, tile.row_terms, low, high,
                                  tile.output + columns.first_column * sizeof(Output),
                                  tile.output_stride);
@@ -278,6 +288,11 @@ void multiply_rows(const TileContext& context, const Tiles& tiles) {
   using Sum = typename Dot::Sum;
   constexpr std::integral_constant<size_t, kRowPanels> kPanels;
   const size_t panel_bytes = context.segments * context.segment_bytes / 4 * 2 * Dot::kWeightBytes;
+  uint32_t row_sums[kTileRows];
+  if constexpr (kIsFolded<Dot>) {
+    for (size_t i = 0; i < tiles.row_count; ++i)
+      row_sums[i] = folded::row_sum(context, tiles.rows[i]);
+  }
   for (size_t first = 0; first < tiles.panel_count; first += kPanels) {
     for (size_t index = 0; index < tiles.row_count; ++index) {
       Tiles row = tiles.some_rows(index, 1);
@@ -307,9 +322,12 @@ void multiply_rows(const TileContext& context, const Tiles& tiles) {
           source += 4;
         } while (source != end);
       }
-      unroll(kPanels, [&](size_t p) {
-        unfold<Dot>(low[p], high[p], row.column_terms[std::min(p, row.panel_count - 1)], row, 0);
-      });
+      if constexpr (kIsFolded<Dot>) {
+        unroll(kPanels, [&](size_t p) {
+          const ColumnTerms& columns = row.column_terms[std::min(p, row.panel_count - 1)];
+          low[p] = folded::low_sums(low[p], high[p] - columns.start[1], row_sums[index]);
+        });
+      }
       const Sum sums[] = {low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]};
       finish_row(context, row, sums);
     }
@@ -382,7 +400,7 @@ constexpr Microkernel make(std::string_view name, DType left_dtype,
                         needs_small_pairs,
                         dispatch_tiles<Dot>,
                         multiply_rows<Dot>};
-  if constexpr (std::is_same_v<Dot, WideningDot>) kernel.widened_tiles = dispatch_tiles<WidenedDot>;
+  if constexpr (kIsFolded<Dot>) kernel.widened_tiles = dispatch_tiles<WidenedDot>;
   return kernel;
 }
 

@@ -104,10 +104,6 @@ bool has_small_pairs(const int8_t* weights, size_t count) {
   return static_cast<uint64_t>(largest);
 }
 
-[[gnu::noinline]] void fold(int8_t* panel, size_t size) {
-  for (size_t i = 0; i < size; i += folded::kStepBytes) folded::fold(panel + i);
-}
-
 // The microkernels take signed weights, so digits are stored less 128.
 template <class T>
 bool pack_digit(const RightOperand& right, size_t digit, PackedMatrix& packed) {
@@ -132,7 +128,7 @@ bool pack_digit(const RightOperand& right, size_t digit, PackedMatrix& packed) {
       return false;
     packed.largest_magnitude =
         std::max(packed.largest_magnitude, sum_columns(packed, panel, first, plane));
-    if (packed.kernel->is_folded()) fold(panel, packed.panel_size());
+    if (packed.kernel->is_folded()) folded::fold(panel, packed.panel_size());
   }
   return true;
 }

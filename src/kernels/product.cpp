@@ -12,22 +12,14 @@ using namespace simd;
 
 // A block of weights this large stays in the L2 cache while a band of rows passes over it.
 constexpr size_t kBlockBytes = 48 * 1024;
+// Few rows leave it more room, and memory delivers long stretches faster.
+constexpr size_t kBlockBytesForFewRows = 192 * 1024;
 
 // With this many rows, widening a block once costs less than widening it for each tile.
 constexpr size_t kRowsWorthWidening = 24;
 
 // Engines switch to optimized code only between calls, so a first run needs short ones.
 constexpr size_t kRowsPerCall = 8 * kTileRows;
-
-void widen(const int8_t* source, size_t count, int16_t* target) {
-  const I16x8 offset = constant_16<folded::kLowOffset>;
-#pragma GCC unroll 2
-  for (size_t i = 0; i < count; i += folded::kStepBytes) {
-    const auto step = load<I16x8>(source + i);
-    store(target + i, folded::low_columns(step) - offset);
-    store(target + i + kGroup, folded::high_columns(step));
-  }
-}
 
 }  // namespace
 
@@ -42,15 +34,15 @@ Product::Product(const LeftOperand& left, size_t digit, const PackedMatrix& righ
       staging_(left, kernel_.left_dtype, digit, frame, band_height),
       has_row_scales_(has_row_scales(left, output)),
       panel_bytes_(right.panel_size() * (is_integer(kernel_) ? 1 : sizeof(float))),
-      block_panels_(std::min(kBlockBytes / std::max<size_t>(panel_bytes_, 1) + 1,
-                             panel_count(right.columns))) {
+      block_panels_(panel_count(right.columns)) {
   const size_t band_rows = band_height * left.window.x.output;
+  const size_t block_bytes = band_rows < kRowsWorthWidening ? kBlockBytesForFewRows : kBlockBytes;
+  block_panels_ = std::min(block_bytes / std::max<size_t>(panel_bytes_, 1) + 1, block_panels_);
   rows_ = {frame, band_rows};
   if (plane.has_zero_points || has_row_parameters(left, output)) row_terms_ = {frame, band_rows};
-  if (kernel_.is_folded()) row_sums_ = {frame, band_rows};
-  if (kernel_.is_folded() && band_rows >= kRowsWorthWidening && right.columns >= kPanelColumns) {
+  if (kernel_.is_folded()) workspace_ = {frame, panel_bytes_ / folded::kStepBytes + 3};
+  if (kernel_.is_folded() && band_rows >= kRowsWorthWidening)
     widened_ = {frame, block_panels_ * panel_bytes_};
-  }
   if (band_rows < kTileRows) block_panels_ = round_up(block_panels_, kRowPanels);
   prepare_context(frame);
   column_terms_ = column_terms(left, staging_.zero_point(0), right, plane, output, frame);
@@ -69,13 +61,13 @@ void Product::prepare_context(Scratch::Frame& frame) {
       round_up(right_.segment_length, kernel_.depth_step) * size_of(kernel_.left_dtype);
 }
 
-uint32_t Product::row_sum(const std::byte* row, size_t segment_length) const {
+uint32_t Product::row_sum(const std::byte* row) const {
   uint32_t sum = 0;
   visit_real_dtype(kernel_.left_dtype, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       for (size_t i = 0; i < context_.segments; ++i) {
         const auto* segment = reinterpret_cast<const T*>(row + context_.segment_offsets[i]);
-        sum = std::accumulate(segment, segment + segment_length, sum);
+        sum = std::accumulate(segment, segment + right_.segment_length, sum);
       }
     }
   });
@@ -87,15 +79,13 @@ RowTerms Product::row_terms(size_t index, const std::byte* row) const {
   return {
       .saturator = output_.affine.zero_points.varies() ? saturator_for_row(output_, index)
                                                        : context_.saturator,
-      .sum = plane_.has_zero_points ? row_sum(row, right_.segment_length) : 0,
+      .sum = plane_.has_zero_points ? row_sum(row) : 0,
       .zero_point = static_cast<uint32_t>(staging_.zero_point(index) - staging_.zero_point(0)),
       .bias = static_cast<uint32_t>(output_.row_bias.at(index, 0)),
       .scale = has_row_scales_ ? left_.affine.scale(index) / output_scale : 1,
       .bias_scale = has_row_scales_ ? 1 / output_scale : 1,
   };
 }
-
-bool Product::widens(size_t rows) const { return widened_ && rows >= kRowsWorthWidening; }
 
 void Product::multiply(const Part& part, std::byte* target, size_t thread) const {
   const Window& window = left_.window;
@@ -109,6 +99,7 @@ void Product::multiply(const Part& part, std::byte* target, size_t thread) const
   }
   Tiles tiles = {.rows = rows,
                  .row_count = part.height * width,
+                 .workspace = workspace_[thread],
                  .output = target,
                  .output_stride = output_.row_stride * size_of(output_.dtype)};
   if (row_terms_) {
@@ -116,13 +107,6 @@ void Product::multiply(const Part& part, std::byte* target, size_t thread) const
     for (size_t i = 0; i < tiles.row_count; ++i)
       terms[i] = row_terms(part.first_row * width + i, rows[i]);
     tiles.row_terms = terms;
-  }
-  if (row_sums_) {
-    uint32_t* sums = row_sums_[thread];
-    // Only the last row can be left over from tiles on widened panels.
-    for (size_t i = widens(tiles.row_count) ? tiles.row_count - 1 : 0; i < tiles.row_count; ++i)
-      sums[i] = row_sum(rows[i], context_.segment_bytes / sizeof(int16_t));
-    tiles.row_sums = sums;
   }
   for (size_t panel = part.first_panel; panel < part.last_panel; panel += block_panels_) {
     tiles.panels = plane_.panels.data() + panel * panel_bytes_;
@@ -143,9 +127,9 @@ void Product::multiply_block(Tiles tiles, size_t thread) const {
   if (singles > 0) kernel_.single_rows(context_, tiles.some_rows(count - singles, singles));
   tiles.row_count -= singles;
   Microkernel::Function multiply_tiles = kernel_.full_tiles;
-  if (widens(count)) {
+  if (widened_ && count >= kRowsWorthWidening) {
     int16_t* widened = widened_[thread];
-    widen(reinterpret_cast<const int8_t*>(tiles.panels), tiles.panel_count * panel_bytes_, widened);
+    folded::widen(tiles.panels, tiles.panel_count * panel_bytes_, widened);
     tiles.panels = reinterpret_cast<const std::byte*>(widened);
     multiply_tiles = kernel_.widened_tiles;
   }

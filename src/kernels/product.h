@@ -25,8 +25,7 @@ class Product {
 
  private:
   void prepare_context(Scratch::Frame& frame);
-  uint32_t row_sum(const std::byte* row, size_t segment_length) const;
-  bool widens(size_t rows) const;
+  uint32_t row_sum(const std::byte* row) const;
   RowTerms row_terms(size_t index, const std::byte* row) const;
   void multiply_block(Tiles tiles, size_t thread) const;
   void multiply_narrow(const Tiles& tiles, size_t thread) const;
@@ -44,7 +43,7 @@ class Product {
   const ColumnTerms* column_terms_ = nullptr;
   PerThread<const std::byte*> rows_;
   PerThread<RowTerms> row_terms_;
-  PerThread<uint32_t> row_sums_;
+  PerThread<simd::U32x4> workspace_;
   PerThread<int16_t> widened_;
 };
 

@@ -4,10 +4,12 @@
 // intrinsics. Native builds, which exist for sanitizers and fuzzers, get plain loops instead.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #ifdef __wasm_simd128__
@@ -70,6 +72,20 @@ std::pair<V, V> interleave(V a, V b) {
     return std::pair(__builtin_shufflevector(a, b, (Lane / 2 + Lane % 2 * kLanes)...),
                      __builtin_shufflevector(a, b, ((kLanes + Lane) / 2 + Lane % 2 * kLanes)...));
   }(std::make_index_sequence<kLanes>());
+}
+
+// Interleaving the two halves of the vectors rotates the bits of each element's position by one,
+// so doing it once for each bit of a lane's index swaps rows and columns.
+template <class V, size_t Lanes>
+[[gnu::always_inline]] inline std::array<V, Lanes> transposed(std::array<V, Lanes> tile) {
+#pragma GCC unroll 4
+  for (size_t round = 1; round < Lanes; round *= 2) {
+    const std::array<V, Lanes> old = tile;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < Lanes / 2; ++i)
+      std::tie(tile[2 * i], tile[2 * i + 1]) = interleave(old[i], old[i + Lanes / 2]);
+  }
+  return tile;
 }
 
 // Fewer than 32 bytes. Engines implement memcpy as a call out of wasm, which costs far more.

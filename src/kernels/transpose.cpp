@@ -1,6 +1,5 @@
 #include "kernels/transpose.h"
 
-#include <tuple>
 #include <utility>
 
 #include "kernels/runs.h"
@@ -23,8 +22,6 @@ struct Plane {
   ptrdiff_t target_step;  // in bytes, between rows
 };
 
-// Interleaving the two halves of the vectors rotates the bits of each element's position by one,
-// so doing it once for each bit of a lane's index swaps rows and columns.
 template <class V>
 [[gnu::always_inline]] inline void transpose_tile(const std::byte* source, ptrdiff_t source_step,
                                                   std::byte* target, ptrdiff_t target_step,
@@ -34,14 +31,7 @@ template <class V>
 #pragma GCC unroll 16
   for (ptrdiff_t i = 0; i < kLanes; ++i)
     tile[i] = load<V>(source + (i < columns ? i : 0) * source_step);
-#pragma GCC unroll 4
-  for (ptrdiff_t round = 1; round < kLanes; round *= 2) {
-    const std::array<V, kLanes> old = tile;
-#pragma GCC unroll 8
-    for (ptrdiff_t i = 0; i < kLanes / 2; ++i) {
-      std::tie(tile[2 * i], tile[2 * i + 1]) = interleave(old[i], old[i + kLanes / 2]);
-    }
-  }
+  tile = transposed(tile);
 #pragma GCC unroll 16
   for (ptrdiff_t i = 0; i < kLanes; ++i) store(target + i * target_step, tile[i]);
 }
