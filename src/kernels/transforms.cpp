@@ -38,6 +38,16 @@ struct WindowLayout : schemes::Twice<schemes::Winograd> {
   static U32x4 unscaled(U32x4 sum) { return as<U32x4>(as<I32x4>(sum) >> 2); }
 };
 
+// From a vector for each tile to one for each pair of depths.
+void interleave_tiles(I16x8* factors, size_t chunks) {
+#pragma GCC unroll 1
+  for (; chunks > 0; --chunks, factors += kGroupTiles) {
+    const auto tile = [&](size_t i) { return as<U32x4>(factors[i]); };
+    const auto pairs = transposed(std::array{tile(0), tile(1), tile(2), tile(3)});
+    for (size_t i = 0; i < kGroupTiles; ++i) factors[i] = as<I16x8>(pairs[i]);
+  }
+}
+
 template <class Layout>
 void transform_left(const TileReads* group, uint8_t flip, size_t depth, I16x8* factors) {
   const size_t stride = left_stride(depth);
@@ -52,6 +62,8 @@ void transform_left(const TileReads* group, uint8_t flip, size_t depth, I16x8* f
         },
         [&](size_t product, I16x8 factor) { factors[product * stride + vector] = factor; });
   }
+  for (size_t product = 0; product < Layout::kProducts; ++product)
+    interleave_tiles(factors + product * stride, divide_up(depth, kDepthChunk));
 }
 
 // A vector is two depths of four columns.
@@ -119,23 +131,20 @@ std::span<const Shortcut> shortcuts() { return kShortcuts; }
 
 [[gnu::noinline]] void multiply_factors(const I16x8* left, const I16x8* right, size_t depth,
                                         size_t count, GroupSums* products) {
-  // Steps through the first tile's lanes, and carries over the other tiles' vectors.
-  constexpr size_t kOtherTiles = (kGroupTiles - 1) * sizeof(I16x8);
   constexpr std::integral_constant<size_t, kGroupTiles> kTiles;
   for (GroupSums& result : std::span(products, count)) {
     GroupSums sums{};
     const I16x8* end = right + depth;
-    size_t offset = 0;
+    const auto* pairs = reinterpret_cast<const uint32_t*>(left);
     do {
-      const std::byte* pairs = reinterpret_cast<const std::byte*>(left) + offset;
       const I16x8 low = right[0];
       const I16x8 high = right[1];
       microkernel::unroll(kTiles, [&](size_t tile) {
-        const auto pair = as<I16x8>(load_splat_32(pairs + tile * sizeof(I16x8)));
+        const auto pair = as<I16x8>(load_splat_32(pairs + tile));
         sums[tile][0] += as<U32x4>(dot(pair, low));
         sums[tile][1] += as<U32x4>(dot(pair, high));
       });
-      offset = (offset + sizeof(int32_t) + kOtherTiles) & ~kOtherTiles;
+      pairs += kGroupTiles;
       right += 2;
     } while (right != end);
     microkernel::unroll(kTiles, [&](size_t tile) {

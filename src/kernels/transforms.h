@@ -15,7 +15,8 @@ inline constexpr size_t kMostTileReads = 16;
 inline constexpr size_t kMostBlockPanels = 4;
 inline constexpr size_t kMostProducts = 49;
 
-// Left factors lie by product, by chunk of this much depth, and then by tile.
+// Left factors lie by product, by pair of depths, and then by tile. They are made this much depth
+// at a time.
 inline constexpr size_t kDepthChunk = simd::kGroup;
 
 // How many vectors apart the factors of two products lie. It is an odd number of cache lines, or
