@@ -10,7 +10,7 @@ import { catch2Folder, emscriptenEnvironment, onnxPython } from './toolchain.ts'
 const { values, positionals } = parseArgs({ options: { seconds: { type: 'string' } }, allowPositionals: true });
 const folder = join(root, 'build', 'native');
 const seeds = join(folder, 'seeds');
-const seedingTests = ['conformance', 'element-types', 'layout', 'quantized-forms', 'reading', 'subgraphs'];
+const seedingTests = ['attention', 'conformance', 'element-types', 'layout', 'quantized-forms', 'reading', 'subgraphs'];
 
 // conda-forge's Emscripten brings a Clang that also builds for the host, with the sanitizers' libraries.
 const env = { ...emscriptenEnvironment(), CXX: process.env.CXX ?? 'clang++', UBSAN_OPTIONS: 'print_stacktrace=1' };

@@ -1,6 +1,6 @@
 // Copies feeds and results straight to and from a session's memory. While their types and shapes
 // repeat, no description of them crosses to the wasm, which would cost more than a small model does.
-import { type Native, type NativePlace, type NativeSession, type NativeTensor, unwrap } from './native.js';
+import { type Maybe, type Native, type NativePlace, type NativeSession, type NativeTensor, unwrap } from './native.js';
 
 function fits({ type, dims }: NativeTensor, place: NativePlace): boolean {
   return type === place.type && dims.length === place.dims.length && dims.every((dim, i) => dim === place.dims[i]);
@@ -17,7 +17,7 @@ export class Runner {
     this.#session = session;
   }
 
-  run(feeds: NativeTensor[], fetches: number[]): NativeTensor[] {
+  run(feeds: NativeTensor[], fetches: number[], targets: Maybe<NativeTensor>[] = []): NativeTensor[] {
     const last = this.#feeds;
     // No place outlasts a failure.
     this.#feeds = undefined;
@@ -26,8 +26,13 @@ export class Runner {
     for (const [i, place] of places.entries()) this.#view(place).set((feeds[i] as NativeTensor).bytes);
     this.#outputs = unwrap(this.#session.runPlaced()) ?? this.#outputs;
     this.#feeds = places;
-    return fetches.map((position) => {
+    return fetches.map((position, i) => {
       const place = this.#outputs[position] as NativePlace;
+      const target = targets[i];
+      if (target && fits(target, place)) {
+        target.bytes.set(this.#view(place));
+        return target;
+      }
       return { type: place.type, dims: [...place.dims], bytes: new Uint8Array(this.#view(place)) };
     });
   }

@@ -2,7 +2,7 @@
 import { entriesOf, isInt32, isRecord, namesOf } from './checks.js';
 import { describe, invalidOption, quote } from './errors.js';
 import { loadNative } from './loader.js';
-import { type NativeStep, type NativeTensor, unwrap } from './native.js';
+import { type Maybe, type NativeStep, type NativeTensor, unwrap } from './native.js';
 import { fromNativeQType, type QType } from './qtype.js';
 import { type QuantizeOptions, quantize } from './quantize.js';
 import { Runner } from './runner.js';
@@ -50,7 +50,8 @@ export interface ProfiledStep extends PlanStep {
 export interface SessionCore {
   inputs: ValueMetadata[];
   outputs: ValueMetadata[];
-  run(feeds: NativeTensor[], fetches: number[]): Promise<NativeTensor[]>;
+  /** A result may be its target, filled. In a browser a new array costs far more than the copy into it. */
+  run(feeds: NativeTensor[], fetches: number[], targets?: Maybe<NativeTensor>[]): Promise<NativeTensor[]>;
   plan(): Promise<PlanStep[]>;
   profile(feeds: NativeTensor[]): Promise<ProfiledStep[]>;
   release(): Promise<void>;
@@ -90,7 +91,7 @@ export async function createCore(model: ModelSource, options: SessionOptions): P
   return {
     inputs: unwrap(handle.inputs()).map(metadataOf),
     outputs: unwrap(handle.outputs()).map(metadataOf),
-    run: async (feeds, fetches) => runner.run(feeds, fetches),
+    run: async (feeds, fetches, targets) => runner.run(feeds, fetches, targets),
     plan: async () => plan(),
     async profile(feeds) {
       const times = runner.profile(feeds);

@@ -21,12 +21,11 @@ export type Fetches = readonly string[] | Readonly<Record<string, TensorLike | n
 /** Accepted as in onnxruntime-web. None has an effect. */
 export type RunOptions = InferenceSession.RunOptions;
 
-function fill(target: TensorLike, result: NativeTensor, name: string): Tensor {
-  const given = toNativeTensor(target, `the fetch ${quote(name)}`);
+function fill(target: TensorLike, given: NativeTensor, result: NativeTensor, name: string): Tensor {
   if (given.type !== result.type || given.dims.join() !== result.dims.join() || !ArrayBuffer.isView(target.data)) {
     invalidInput(`the fetch ${quote(name)} must be ${result.type} [${result.dims.join(', ')}], in a typed array`);
   }
-  given.bytes.set(result.bytes);
+  if (result !== given) given.bytes.set(result.bytes);
   return target as Tensor;
 }
 
@@ -90,12 +89,17 @@ export class InferenceSession {
           'and the keep option adds inner tensors',
       );
     });
-    const results = await core.run(orderFeeds(feeds, this.inputNames), positions);
+    const inputs = orderFeeds(feeds, this.inputNames);
+    const targets = wanted.map(([name, target]) =>
+      target ? toNativeTensor(target, `the fetch ${quote(name)}`) : undefined,
+    );
+    const results = await core.run(inputs, positions, targets);
     return Object.fromEntries(
       wanted.map(([name, target], i) => {
         const result = results[i] as NativeTensor;
-        const tensor = target
-          ? fill(target as TensorLike, result, name)
+        const given = targets[i];
+        const tensor = given
+          ? fill(target as TensorLike, given, result, name)
           : new Tensor(result.type, dataOf(result), result.dims);
         const qtype = this.outputMetadata[positions[i] as number]?.qtype;
         return [name, qtype ? Object.assign(tensor, { qtype }) : tensor];
