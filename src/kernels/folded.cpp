@@ -1,6 +1,7 @@
 #include "kernels/folded.h"
 
 #include <numeric>
+#include <span>
 
 #include "kernels/microkernel.h"
 
@@ -26,10 +27,11 @@ void widen(const std::byte* panels, size_t size, int16_t* target) {
 }
 
 uint32_t row_sum(const TileContext& context, const std::byte* row) {
+  const size_t segment_size = context.segment_bytes / sizeof(int16_t);
   uint32_t sum = 0;
   for (const size_t offset : std::span(context.segment_offsets, context.segments)) {
     const auto* segment = reinterpret_cast<const int16_t*>(row + offset);
-    sum = std::accumulate(segment, segment + context.segment_bytes / sizeof(int16_t), sum);
+    sum = std::accumulate(segment, segment + segment_size, sum);
   }
   return sum;
 }

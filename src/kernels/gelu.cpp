@@ -4,6 +4,7 @@
 #include "kernels/gelu.h"
 
 #include <array>
+#include <span>
 
 #include "kernels/float_math.h"
 
