@@ -31,7 +31,15 @@ const layers: Record<string, string[]> = {
  * parts of one subject. `.` stands for the layer's loose files that aren't named.
  */
 const rooms: Record<string, string[]> = {
-  'src/kernels': ['simd', 'elementwise move', 'gemm winograd conv', 'rows', 'blocked', 'attention', 'calibration'],
+  'src/kernels': [
+    'simd',
+    'elementwise move',
+    'gemm winograd pairs conv',
+    'rows',
+    'blocked',
+    'attention',
+    'calibration',
+  ],
   'src/ops': ['core', 'image linear quantized', 'math transformer', 'tensor', 'control'],
   'src/quant': ['. prepare calibrate resolve target tune export', 'search'],
   'src/api': ['. search'],

@@ -54,7 +54,13 @@ TEST_CASE("a depthwise convolution of 8-bit codes gives a plain loop's sums on e
   Random random(31);
   for (int trial = 0; trial < 200; ++trial) {
     const size_t channels = 2 + random.index(35);
-    const Window window = {random_axis(random), random_axis(random), channels, channels};
+    Window window = {random_axis(random), random_axis(random), channels, channels};
+    // Three taps across have a loop of their own.
+    if (trial % 3 == 0) {
+      window.x.taps = 3;
+      window.x.stride = 1;
+      window.x = with_input(window.x, window.x.span(1) + random.index(14));
+    }
     const DType left = random_byte_dtype(random);
     const DType right = random_byte_dtype(random);
     const Problem problem = {

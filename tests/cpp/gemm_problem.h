@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "emulated_kernels.h"
 #include "kernels/gemm/gemm.h"
 #include "support.h"
@@ -86,12 +88,18 @@ struct Problem {
     return run(packed_for(kernel), output);
   }
 
-  Tensor run(const PackedMatrix& packed, GemmOutput output) const {
+  Tensor run(const PackedMatrix& packed, const GemmOutput& output) const {
+    return run_with(output, [&](const GemmOutput& placed, Scratch& scratch) {
+      gemm(left_operand(), packed, placed, scratch);
+    });
+  }
+
+  Tensor run_with(GemmOutput output, const auto& multiply) const {
     const Tensor result = Tensor::allocate(output.dtype, {static_cast<int64_t>(rows() * columns)});
     output.data = result.data;
     output.row_stride = columns;
     Scratch scratch;
-    gemm(left_operand(), packed, output, scratch);
+    multiply(output, scratch);
     require_no_overrun(result);
     return result;
   }
@@ -134,6 +142,58 @@ inline Problem random_problem(Random& random, const Window& window, size_t colum
 
 inline DType random_byte_dtype(Random& random) {
   return random.pick({DType::kUint8, DType::kInt8});
+}
+
+inline Window random_window(Random& random) {
+  const auto random_axis = [&] {
+    const WindowAxis axis = random_sliding(random, 3, 2);
+    return with_input(axis, axis.span(1) + random.index(7));
+  };
+  const size_t channels = 1 + random.index(9);
+  if (random.one_in(2))
+    return Window::of_matrix(1 + random.index(11), channels * (1 + random.index(4)));
+  return {random_axis(), random_axis(), channels, channels * (1 + random.index(2))};
+}
+
+// The result must be the real one, rounded, to within the error of float arithmetic.
+void check_finish(Random& random, const Problem& problem, int largest_bias, const auto& run) {
+  const DType dtype =
+      random.pick({DType::kFloat32, DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16});
+  QType qtype = random_qtype(random, dtype, problem.rows());
+  for (float& scale : qtype.scales) scale *= dtype == DType::kFloat32 ? 1 : 8;
+  std::vector<int32_t> bias(random.pick<size_t>({0, 1, problem.columns}));
+  std::vector<int32_t> row_bias(random.pick<size_t>({0, 1, problem.rows()}));
+  std::vector<float> real_bias(random.pick<size_t>({0, 1, problem.columns}));
+  for (auto* list : {&bias, &row_bias})
+    std::ranges::generate(*list, [&] { return random.integer(-largest_bias, largest_bias); });
+  std::ranges::generate(real_bias, [&] { return random.real(-1, 1); });
+  const GemmOutput output = {.dtype = dtype,
+                             .affine = Affine::of(qtype),
+                             .bias = {bias},
+                             .row_bias = {row_bias},
+                             .real_bias = {real_bias},
+                             .alpha = random.pick({1.0F, -0.5F}),
+                             .clamp = random.one_in(2) ? Clamp{} : Clamp{1, 100}};
+  const Tensor result = run(output);
+
+  for (size_t i = 0; i < result.size(); ++i) {
+    const size_t row = i / problem.columns;
+    const size_t column = i % problem.columns;
+    const double unit =
+        double{problem.left.at(row).scale} * problem.right.at(column).scale * output.alpha;
+    const double sum =
+        problem.sum(row, column) + output.bias.at(column, 0) + output.row_bias.at(row, 0);
+    const double real = sum * unit + output.real_bias.at(column, 0);
+    const Encoding encoding = qtype.at(row);
+    double expected = std::clamp(real / encoding.scale + encoding.zero_point, output.clamp.lowest,
+                                 output.clamp.highest);
+    if (dtype != DType::kFloat32) expected = saturated(expected, dtype);
+    const double tolerance =
+        (dtype == DType::kFloat32 ? 0 : 0.5) + (std::abs(real) + 4) * 2e-6 / encoding.scale;
+    if (std::abs(result.number(i) - expected) <= tolerance) continue;
+    FAIL("wrote " << result.number(i) << " for " << expected << " as " << name_of(dtype));
+  }
+  SUCCEED();
 }
 
 }  // namespace quant8::test

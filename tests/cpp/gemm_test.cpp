@@ -1,65 +1,14 @@
 #include "kernels/gemm/gemm.h"
 
-#include <cmath>
-
 #include "gemm_problem.h"
 
 namespace quant8::test {
 namespace {
 
-WindowAxis random_axis(Random& random) {
-  const WindowAxis axis = random_sliding(random, 3, 2);
-  return with_input(axis, axis.span(1) + random.index(7));
-}
-
-Window random_window(Random& random) {
-  const size_t channels = 1 + random.index(9);
-  if (random.one_in(2))
-    return Window::of_matrix(1 + random.index(11), channels * (1 + random.index(4)));
-  return {random_axis(random), random_axis(random), channels, channels * (1 + random.index(2))};
-}
-
-// The result must be the real one, rounded, to within the error of float arithmetic.
 void check_finish(Random& random, const Problem& problem, const Microkernel& kernel) {
-  const DType dtype =
-      random.pick({DType::kFloat32, DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16});
-  QType qtype = random_qtype(random, dtype, problem.rows());
-  for (float& scale : qtype.scales) scale *= dtype == DType::kFloat32 ? 1 : 8;
-  std::vector<int32_t> bias(random.pick<size_t>({0, 1, problem.columns}));
-  std::vector<int32_t> row_bias(random.pick<size_t>({0, 1, problem.rows()}));
-  std::vector<float> real_bias(random.pick<size_t>({0, 1, problem.columns}));
-  const int largest_bias = is_integer(kernel) ? 20000 : 2;
-  for (auto* list : {&bias, &row_bias})
-    std::ranges::generate(*list, [&] { return random.integer(-largest_bias, largest_bias); });
-  std::ranges::generate(real_bias, [&] { return random.real(-1, 1); });
-  const GemmOutput output = {.dtype = dtype,
-                             .affine = Affine::of(qtype),
-                             .bias = {bias},
-                             .row_bias = {row_bias},
-                             .real_bias = {real_bias},
-                             .alpha = random.pick({1.0F, -0.5F}),
-                             .clamp = random.one_in(2) ? Clamp{} : Clamp{1, 100}};
-  const Tensor result = problem.run(kernel, output);
-
-  for (size_t i = 0; i < result.size(); ++i) {
-    const size_t row = i / problem.columns;
-    const size_t column = i % problem.columns;
-    const double unit =
-        double{problem.left.at(row).scale} * problem.right.at(column).scale * output.alpha;
-    const double sum =
-        problem.sum(row, column) + output.bias.at(column, 0) + output.row_bias.at(row, 0);
-    const double real = sum * unit + output.real_bias.at(column, 0);
-    const Encoding encoding = qtype.at(row);
-    double expected = std::clamp(real / encoding.scale + encoding.zero_point, output.clamp.lowest,
-                                 output.clamp.highest);
-    if (dtype != DType::kFloat32) expected = saturated(expected, dtype);
-    const double tolerance =
-        (dtype == DType::kFloat32 ? 0 : 0.5) + (std::abs(real) + 4) * 2e-6 / encoding.scale;
-    if (std::abs(result.number(i) - expected) <= tolerance) continue;
-    FAIL(name_of(kernel) << " wrote " << result.number(i) << " for " << expected << " as "
-                         << name_of(dtype));
-  }
-  SUCCEED();
+  CAPTURE(name_of(kernel));
+  test::check_finish(random, problem, is_integer(kernel) ? 20000 : 2,
+                     [&](const GemmOutput& output) { return problem.run(kernel, output); });
 }
 
 }  // namespace
@@ -209,6 +158,31 @@ TEST_CASE("the finish stage scales, adds biases, clamps and rounds, for 8 and 16
           random,
           random_problem(random, random_window(random), 1 + random.index(18), dtype(), dtype()),
           *kernel);
+    }
+  }
+}
+
+TEST_CASE("8-bit outputs round ties to even, and saturate values of any size") {
+  const std::array<int8_t, 8> weights = {-128, -5, -3, -1, 1, 3, 5, 127};
+  const std::array<uint8_t, 4> ones = {1, 1, 1, 1};
+  for (const DType dtype : {DType::kUint8, DType::kInt8}) {
+    const QType qtype = {dtype, {1}, {lowest_code(dtype) + 101}};
+    for (const float scale : {0.5F, 3e4F, 1e6F, 5e6F, 1e7F, 1e9F, 3e38F}) {
+      const Problem problem = {Window::of_matrix(4, 1),
+                               8,
+                               Tensor::of<uint8_t>({4}, ones),
+                               Tensor::of<int8_t>({8}, weights),
+                               {DType::kUint8},
+                               {DType::kInt8, {scale}, {0}}};
+      std::vector<double> expected;
+      for (size_t i = 0; i < 32; ++i) {
+        expected.push_back(saturated(
+            std::nearbyint(double{scale} * weights[i % 8]) + qtype.zero_points[0], dtype));
+      }
+      CAPTURE(scale);
+      for (const Microkernel* kernel : {&integer_microkernel(), &float_microkernel()})
+        CHECK(numbers(problem.run(*kernel, {.dtype = dtype, .affine = Affine::of(qtype)})) ==
+              expected);
     }
   }
 }

@@ -13,7 +13,8 @@ const BilinearAlgorithm& algorithm_named(std::string_view name) {
 
 const BilinearAlgorithm* chosen_for(const Problem& problem) {
   return choose_winograd_or_strassen(problem.left_operand(),
-                                     problem.packed_for(widening_microkernel()), {});
+                                     problem.packed_for(widening_microkernel()), {})
+      .algorithm;
 }
 
 Problem with_one_left_qtype(Random& random, const Window& window, size_t columns) {
@@ -31,23 +32,24 @@ WindowAxis three_taps(size_t input, size_t before, size_t after) {
           .pad_after = after};
 }
 
-Tensor run_by(const BilinearAlgorithm& algorithm, const Problem& problem, GemmOutput output) {
-  const Tensor result =
-      Tensor::allocate(output.dtype, {static_cast<int64_t>(problem.rows() * problem.columns)});
-  output.data = result.data;
-  output.row_stride = problem.columns;
-  Scratch scratch;
-  winograd_strassen_gemm(algorithm, problem.left_operand(),
-                         problem.packed_for(widening_microkernel()), output, scratch);
-  return result;
+Window random_square_window(Random& random, size_t least_input) {
+  const auto axis = [&] {
+    return three_taps(least_input + random.index(6), random.index(3), random.index(3));
+  };
+  const size_t channels = 2 + 2 * random.index(10);
+  return {axis(), axis(), channels, channels * (1 + random.index(2))};
 }
 
-// The accumulators are a plain loop's, and the outputs are those of a kernel that multiplies
-// plainly.
-void check(Random& random, const BilinearAlgorithm& algorithm, const Problem& problem) {
-  CAPTURE(problem.rows(), problem.window.channels, problem.columns);
-  REQUIRE(numbers(run_by(algorithm, problem, {.dtype = DType::kInt32})) == problem.sums());
+Tensor run_by(const BilinearAlgorithm& algorithm, const Problem& problem,
+              const GemmOutput& output) {
+  return problem.run_with(output, [&](const GemmOutput& placed, Scratch& scratch) {
+    winograd_strassen_gemm(algorithm, problem.left_operand(),
+                           problem.packed_for(widening_microkernel()), placed, scratch);
+  });
+}
 
+// The outputs are those of a kernel that multiplies plainly.
+void check_outputs(Random& random, const BilinearAlgorithm& algorithm, const Problem& problem) {
   const DType dtype = random.one_in(5) ? DType::kFloat32 : kCodeDTypes[random.index(4)];
   QType qtype = random_qtype(random, dtype, 1);
   for (float& scale : qtype.scales) scale *= 16;
@@ -63,18 +65,64 @@ void check(Random& random, const BilinearAlgorithm& algorithm, const Problem& pr
   REQUIRE(numbers(run_by(algorithm, problem, output)) == numbers(problem.run(other, output)));
 }
 
+void check(Random& random, const BilinearAlgorithm& algorithm, const Problem& problem) {
+  CAPTURE(problem.rows(), problem.window.channels, problem.columns);
+  REQUIRE(numbers(run_by(algorithm, problem, {.dtype = DType::kInt32})) == problem.sums());
+  check_outputs(random, algorithm, problem);
+}
+
 }  // namespace
 
 TEST_CASE("Winograd's algorithm is exact at every edge of an image") {
   Random random(1);
   for (int i = 0; i < 150; ++i) {
-    const auto axis = [&] {
-      return three_taps(4 + random.index(6), random.index(3), random.index(3));
-    };
-    const size_t channels = 2 + 2 * random.index(10);
-    const Window window = {axis(), axis(), channels, channels * (1 + random.index(2))};
     check(random, algorithm_named("winograd"),
-          with_one_left_qtype(random, window, 8 + random.index(18)));
+          with_one_left_qtype(random, random_square_window(random, 4), 8 + random.index(18)));
+    check(random, algorithm_named("winograd-4x4"),
+          with_one_left_qtype(random, random_square_window(random, 6), 8 + random.index(18)));
+  }
+}
+
+TEST_CASE("on 16-bit codes it gives their exact sums, rounded once") {
+  Random random(9);
+  for (int i = 0; i < 60; ++i) {
+    Problem problem =
+        random_problem(random, random_square_window(random, 6), 8 + random.index(18),
+                       random.pick({DType::kUint16, DType::kInt16}), random_byte_dtype(random));
+    const BilinearAlgorithm& algorithm = algorithm_named(i % 2 == 0 ? "winograd" : "winograd-4x4");
+    check_outputs(random, algorithm, problem);
+    problem.left.scales.assign(1, 1);
+    problem.right.scales.assign(problem.right.scales.size(), 1);
+    const std::array bias = {random.integer(INT32_MIN, INT32_MAX)};
+    std::vector<double> expected = problem.sums();
+    for (double& sum : expected) sum = static_cast<float>(sum + bias[0]);
+    REQUIRE(numbers(run_by(algorithm, problem, {.bias = {bias}})) == expected);
+  }
+}
+
+TEST_CASE(
+    "tiles of 4 by 4 hold their largest factors, and are left out where sums could overflow") {
+  const auto with_largest_weights = [](size_t channels) {
+    const WindowAxis axis = three_taps(18, 0, 0);
+    Random random(10);
+    Problem problem =
+        random_problem(random, {axis, axis, channels, channels}, 32, DType::kUint8, DType::kUint8);
+    std::ranges::fill(problem.filters.values<uint8_t>(), 255);
+    problem.left = problem.right = {DType::kUint8};
+    return problem;
+  };
+  // 64 * 9 * 255 * 255 * 58 is the first past 2^31.
+  const Problem fitting = with_largest_weights(56);
+  CHECK(chosen_for(fitting) == &algorithm_named("winograd-4x4"));
+  CHECK(chosen_for(with_largest_weights(58)) == &algorithm_named("winograd"));
+  // The first factor is 4, -5 and 1 times every other pixel, each way.
+  for (const bool is_checkered : {false, true}) {
+    for (size_t i = 0; i < fitting.image.size(); ++i) {
+      const bool is_high = !is_checkered || (i / 56 % 18 % 4 == 2) == (i / 56 / 18 % 4 == 2);
+      fitting.image.values<uint8_t>()[i] = is_high ? 255 : 0;
+    }
+    CHECK(numbers(run_by(algorithm_named("winograd-4x4"), fitting, {.dtype = DType::kInt32})) ==
+          fitting.sums());
   }
 }
 
@@ -169,8 +217,9 @@ TEST_CASE(
   Random random(3);
   const WindowAxis axis = three_taps(25, 1, 1);
   const Problem image = with_one_left_qtype(random, {axis, axis, 64, 64}, 24);
-  CHECK(chosen_for(image) == &algorithm_named("winograd"));
+  CHECK(chosen_for(image) == &algorithm_named("winograd-4x4"));
   image.check_accumulators({&widening_microkernel()});
+  check(random, algorithm_named("winograd"), image);
 
   CHECK(chosen_for(with_one_left_qtype(random, Window::of_matrix(128, 384), 384)) ==
         &algorithm_named("strassen"));
@@ -183,7 +232,8 @@ TEST_CASE("the engine's own kernel takes Strassen's algorithm if it widens, in e
   const Problem problem = with_one_left_qtype(random, Window::of_matrix(128, 384), 384);
   const PackedMatrix packed = problem.packed_for(integer_microkernel());
   const bool widens = name_of(integer_microkernel()) == name_of(widening_microkernel());
-  CHECK((choose_winograd_or_strassen(problem.left_operand(), packed, {}) != nullptr) == widens);
+  CHECK((choose_winograd_or_strassen(problem.left_operand(), packed, {}).algorithm != nullptr) ==
+        widens);
 }
 
 TEST_CASE("Winograd's algorithm is left out where four times a sum could overflow") {

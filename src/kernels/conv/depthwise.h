@@ -8,8 +8,9 @@ namespace quant8::inline kernels {
 // once (see depthwise_staging.h). Everything else is summed in floats, as (code - zero point).
 struct PackedDepthwise {
   const Microkernel* kernel = nullptr;
-  std::vector<uint32_t> weights;  // lanes of (code - zero point), as FilterRow takes them
-  std::vector<int32_t> sums;      // of each filter, for an integer kernel
+  // Lanes of (code - zero point), as FilterRow takes them, for each shift of the staged rows.
+  std::array<std::vector<uint32_t>, 2> weights;
+  std::vector<int32_t> sums;  // of each filter, for an integer kernel
   std::vector<float> scales;
 };
 

@@ -28,12 +28,15 @@ void resample(const float* source, const Shape& shape, size_t axis, const AxisFi
         const size_t count = std::min(kChunk, inner - first);
         if (pending_count + count > kChunk) flush();
         float* sums = pending + pending_count;
-        for (size_t tap = 0; tap < filter.taps; ++tap) {
+        for (size_t tap = 0; tap < filter.taps; tap += 2) {
           const float* x = source + indices[tap] * inner + first;
-          const float weight = weights[tap];
+          const float* y = source + indices[tap + 1] * inner + first;
+          const float x_weight = weights[tap];
+          const float y_weight = weights[tap + 1];
           for (size_t i = 0; i < count; i += 4) {
-            const F32x4 term = load<F32x4>(x + i) * weight;
-            store(sums + i, tap == 0 ? term : load<F32x4>(sums + i) + term);
+            const F32x4 term = load<F32x4>(x + i) * x_weight;
+            store(sums + i,
+                  (tap == 0 ? term : load<F32x4>(sums + i) + term) + load<F32x4>(y + i) * y_weight);
           }
         }
         pending_count += count;

@@ -13,7 +13,7 @@ inline double cubic_weight(double distance, double a) {
 // Each output index along one axis is a weighted sum of `taps` input indices.
 struct AxisFilter {
   size_t outputs = 0;
-  size_t taps = 0;
+  size_t taps = 0;                   // an even number
   const int32_t* indices = nullptr;  // outputs by taps
   const float* weights = nullptr;    // the same
 };

@@ -50,14 +50,9 @@ BandProduct::BandProduct(const LeftOperand& left, size_t digit, const PackedMatr
 }
 
 void BandProduct::prepare_context(Scratch::Frame& frame) {
-  const Window& window = left_.window;
-  const size_t per_row = window.x.taps / taps_per_segment(window.x);
-  auto* offsets = frame.take<size_t>(right_.segments);
-  for (size_t i = 0; i < right_.segments; ++i)
-    offsets[i] = staging_.tap_offset(i / per_row, i % per_row);
-  context_ = finish_context(output_);
+  context_ = finish_context(left_, output_);
   context_.has_row_offsets = plane_.has_zero_points || has_row_offsets(left_, output_);
-  context_.segment_offsets = offsets;
+  context_.segment_offsets = staging_.segment_offsets(right_.segments, frame).data();
   context_.segments = right_.segments;
   context_.segment_bytes =
       round_up(right_.segment_length, kernel_.depth_step) * size_of(kernel_.left_dtype);
@@ -85,31 +80,23 @@ RowTerms BandProduct::row_terms(size_t index, const std::byte* row) const {
   return terms;
 }
 
-void BandProduct::multiply(const Part& part, std::byte* target, size_t thread) const {
-  const Window& window = left_.window;
-  const std::byte** rows = rows_[thread];
-  const std::byte* band = staging_.stage(part.first_row, part.height, thread);
-  const size_t width = window.x.output;
-  const size_t step = window.x.stride * staging_.pixel_bytes();
-  for (size_t y = 0; y < part.height; ++y) {
-    const std::byte* corner = band + y * window.y.stride * staging_.row_bytes();
-    for (size_t x = 0; x < width; ++x) rows[y * width + x] = corner + x * step;
-  }
-  Tiles tiles = {.rows = rows,
-                 .row_count = part.height * width,
+void BandProduct::multiply(const Band& band, std::byte* target, size_t thread) const {
+  const std::span rows = staging_.stage_windows(band, rows_[thread], thread);
+  Tiles tiles = {.rows = rows.data(),
+                 .row_count = rows.size(),
                  .workspace = workspace_[thread],
                  .output = target,
                  .output_stride = output_.row_stride * size_of(output_.dtype)};
   if (row_terms_) {
     RowTerms* terms = row_terms_[thread];
     for (size_t i = 0; i < tiles.row_count; ++i)
-      terms[i] = row_terms(part.first_row * width + i, rows[i]);
+      terms[i] = row_terms(band.first_row * left_.window.x.output + i, rows[i]);
     tiles.row_terms = terms;
   }
-  for (size_t panel = part.first_panel; panel < part.last_panel; panel += block_panels_) {
+  for (size_t panel = band.first_panel; panel < band.last_panel; panel += block_panels_) {
     tiles.panels = plane_.panels.data() + panel * panel_bytes_;
     tiles.column_terms = column_terms_ + panel;
-    tiles.panel_count = std::min(block_panels_, part.last_panel - panel);
+    tiles.panel_count = std::min(block_panels_, band.last_panel - panel);
     if (right_.columns < kPanelColumns) {
       multiply_narrow(tiles, thread);
     } else {
@@ -124,7 +111,8 @@ void BandProduct::multiply_block(Tiles tiles, size_t thread) const {
   const auto call = [&](Microkernel::Function function, size_t first, size_t rows) {
     const Tiles some = tiles.some_rows(first, rows);
     function(context_, some);
-    if (right_.columns >= kPanelColumns) apply_post_ops(some);
+    if (right_.columns >= kPanelColumns)
+      apply_post_ops(output_, {some.column_terms, some.panel_count}, some.output, rows);
   };
   if (singles > 0) call(kernel_.single_rows, count - singles, singles);
   tiles.row_count -= singles;
@@ -141,16 +129,6 @@ void BandProduct::multiply_block(Tiles tiles, size_t thread) const {
   call(multiply_tiles, done, tiles.row_count - done);
 }
 
-void BandProduct::apply_post_ops(const Tiles& tiles) const {
-  if (output_.post_ops.is_empty()) return;
-  const size_t first = tiles.column_terms[0].first_column;
-  const size_t last = std::min(
-      tiles.column_terms[tiles.panel_count - 1].first_column + kPanelColumns, right_.columns);
-  const size_t size = size_of(output_.dtype);
-  output_.post_ops.apply(tiles.output + first * size, tiles.row_count, (last - first) * size,
-                         tiles.output_stride);
-}
-
 // The microkernel writes whole panels, so an output with fewer columns goes through a buffer.
 void BandProduct::multiply_narrow(const Tiles& tiles, size_t thread) const {
   constexpr size_t kRows = 32;
@@ -164,7 +142,7 @@ void BandProduct::multiply_narrow(const Tiles& tiles, size_t thread) const {
     for (size_t i = 0; i < some.row_count; ++i)
       std::memcpy(target + i * tiles.output_stride, buffer[i], row_bytes);
   }
-  apply_post_ops(tiles);
+  output_.post_ops.apply(tiles.output, tiles.row_count, row_bytes, tiles.output_stride);
 }
 
 }  // namespace quant8::inline kernels

@@ -9,26 +9,18 @@ namespace quant8::inline kernels {
 // it needs, so that threads can then multiply parts of it.
 class BandProduct {
  public:
-  struct Part {
-    size_t first_row;  // of the output image
-    size_t height;
-    size_t first_panel;
-    size_t last_panel;
-  };
-
   BandProduct(const LeftOperand& left, size_t digit, const PackedMatrix& right,
               const PackedMatrix::Plane& plane, const GemmOutput& output, Scratch::Frame& frame,
               size_t band_height);
 
-  // `target` is the start of the part's first row.
-  void multiply(const Part& part, std::byte* target, size_t thread) const;
+  // `target` is the start of the band's first row.
+  void multiply(const Band& band, std::byte* target, size_t thread) const;
 
  private:
   void prepare_context(Scratch::Frame& frame);
   uint32_t row_sum(const std::byte* row) const;
   RowTerms row_terms(size_t index, const std::byte* row) const;
   void multiply_block(Tiles tiles, size_t thread) const;
-  void apply_post_ops(const Tiles& tiles) const;
   void multiply_narrow(const Tiles& tiles, size_t thread) const;
 
   TileContext context_{};

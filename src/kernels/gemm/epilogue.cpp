@@ -33,16 +33,43 @@ class ByColumn {
   size_t column_mask_ = ~size_t{0};
 };
 
+// `sums_of` gives the two vectors of a row.
+template <class Sum>
+[[gnu::always_inline]] inline void finish_rows(const TileContext& context,
+                                               const ColumnTerms& columns,
+                                               std::span<std::byte* const> rows,
+                                               const RowTerms* row_terms, const auto& sums_of) {
+  for (size_t first = 0; first < rows.size(); first += kTileRows) {
+    Sum low[kTileRows];
+    Sum high[kTileRows];
+    microkernel::unroll(std::integral_constant<size_t, kTileRows>(),
+                        [&](size_t r) { std::tie(low[r], high[r]) = sums_of(first + r); });
+    microkernel::finish_tile(context, columns, row_terms != nullptr ? row_terms + first : nullptr,
+                             low, high, [&](size_t r) { return rows[first + r]; });
+  }
+}
+
+Store store_for(const GemmOutput& output) {
+  if (output.dtype == DType::kInt32) return Store::kSums;
+  if (output.dtype == DType::kFloat32) return Store::kFloats;
+  return is_8_bit(output.dtype) && !output.affine.zero_points.varies() ? Store::kBytes
+                                                                       : Store::kCodes;
+}
+
 }  // namespace
 
-TileContext finish_context(const GemmOutput& output) {
+TileContext finish_context(const LeftOperand& left, const GemmOutput& output) {
   const Clamp sums = within_dtype(output.clamp, DType::kInt32);
-  return {.saturator = saturator_for_row(output, 0),
+  const Saturator saturator = saturator_for_row(output, 0);
+  return {.saturator = saturator,
+          .bytes = ByteSaturator::make(saturator, output.dtype),
           .lowest_sum = splat(static_cast<int32_t>(sums.lowest)),
           .highest_sum = splat(static_cast<int32_t>(sums.highest)),
           .ones = I16x8{} + 1,
-          .output_dtype = output.dtype,
-          .has_real_bias = !output.real_bias.values.empty()};
+          .output_size = size_of(output.dtype),
+          .store = store_for(output),
+          .has_real_bias = !output.real_bias.values.empty(),
+          .has_row_scales = has_row_scales(left, output)};
 }
 
 RowTerms row_scaling(const TileContext& context, const LeftOperand& left, const GemmOutput& output,
@@ -79,6 +106,10 @@ const ColumnTerms* column_terms(const LeftOperand& left, int32_t left_zero_point
   const ByColumn<float> scales(right.scales);
   const size_t columns = right.columns;
   const bool is_scaled = output.dtype != DType::kInt32;
+  const float largest_sum =
+      has_integer_sums && !by_row && is_8_bit(left.dtype) && right.planes.size() == 1
+          ? static_cast<float>(largest_sum_of(right, output))
+          : std::numeric_limits<float>::infinity();
   const ExcessStep* excess = plane.excess.data();
   for (size_t panel = 0; panel < panels; ++panel) {
     ColumnTerms& terms = all[panel];
@@ -99,8 +130,31 @@ const ColumnTerms* column_terms(const LeftOperand& left, int32_t left_zero_point
           is_float_factor ? scale * static_cast<float>(factor) : times(scale, factor);
       terms.bias[half] = real_biases.four<F32x4>(first) / static_cast<float>(output_scale);
     }
+    terms.is_bounded = is_scaled && is_bounded(terms, largest_sum);
   }
   return all;
+}
+
+void finish_sums(const TileContext& context, const ColumnTerms& columns, const PanelSums* sums,
+                 std::span<std::byte* const> rows, const RowTerms* row_terms) {
+  finish_rows<U32x4>(context, columns, rows, row_terms, [&](size_t row) {
+    return std::pair(sums[row][0] + columns.start[0], sums[row][1] + columns.start[1]);
+  });
+}
+
+void finish_totals(const TileContext& context, const ColumnTerms& columns, const Floats* totals,
+                   std::span<std::byte* const> rows, const RowTerms* row_terms) {
+  finish_rows<F32x4>(context, columns, rows, row_terms,
+                     [&](size_t row) { return std::pair(totals[row].low, totals[row].high); });
+}
+
+void apply_post_ops(const GemmOutput& output, std::span<const ColumnTerms> panels,
+                    std::byte* target, size_t rows) {
+  const size_t first = panels.front().first_column;
+  const size_t last = panels.back().first_column + kPanelColumns;
+  const size_t size = size_of(output.dtype);
+  output.post_ops.apply(target + first * size, rows, (last - first) * size,
+                        output.row_stride * size);
 }
 
 }  // namespace quant8::inline kernels

@@ -4,8 +4,10 @@
 
 #include "base/parallel.h"
 #include "kernels/gemm/band_product.h"
+#include "kernels/gemm/bands.h"
 #include "kernels/gemm/digits.h"
 #include "kernels/gemm/multipass.h"
+#include "kernels/pairs/pair_gemm.h"
 #include "kernels/winograd/float_winograd.h"
 #include "kernels/winograd/winograd_strassen.h"
 
@@ -43,38 +45,24 @@ void gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& 
   const size_t rows = window.y.output * window.x.output;
   if (rows == 0 || right.columns == 0) return;
   const std::optional<size_t> digit = single_pass_digit(left.dtype, right, output);
-  if (!digit) return multipass_gemm(left, right, output, scratch);
-  if (const BilinearAlgorithm* algorithm = choose_winograd_or_strassen(left, right, output)) {
+  // 8-bit codes take several passes only if their sums could overflow.
+  const auto [algorithm, cycles] = digit || !is_8_bit(left.dtype)
+                                       ? choose_winograd_or_strassen(left, right, output)
+                                       : BilinearChoice{};
+  if (const std::optional<PairPlan> plan = plan_pairs(pair_loops(), left, right, cycles))
+    return pair_gemm(*plan, left, right, output, scratch);
+  if (algorithm != nullptr) {
     winograd_strassen_gemm(*algorithm, left, right, output, scratch);
     return apply_post_ops(output, rows, right.columns);
   }
+  if (!digit) return multipass_gemm(left, right, output, scratch);
   if (prefers_float_winograd(left, right, output) && float_winograd(left, right, output, scratch))
     return apply_post_ops(output, rows, right.columns);
 
-  // Threads share out bands of rows while those stay long enough, and then columns too.
-  constexpr size_t kLeastBandRows = 64;
-  const size_t panels = panel_count(right.columns);
-  const size_t tasks =
-      task_count(uint64_t{rows} * panels * (right.panel_size() + 12 * kPanelColumns));
-  const size_t tallest = Staging::band_height(window, size_of(right.kernel->left_dtype));
-  const size_t wanted =
-      std::max(divide_up(window.y.output, tallest), std::min(tasks, rows / kLeastBandRows));
-  const size_t band_height =
-      round_up(divide_up(window.y.output, wanted), window.x.output == 1 ? kTileRows : 1);
-  const size_t bands = divide_up(window.y.output, band_height);
-  // The last two panels may overlap, and post-ops read what was written, so one strip takes both.
-  const size_t strips = std::max<size_t>(std::min(tasks / bands, panels / 2), 1);
-
+  const Bands bands(window, right, size_of(right.kernel->left_dtype));
   Scratch::Frame frame(scratch);
-  const BandProduct product(left, *digit, right, right.planes[0], output, frame, band_height);
-  const size_t row_bytes = window.x.output * output.row_stride * size_of(output.dtype);
-  parallel_for(bands * strips, [&](size_t task, size_t thread) {
-    const size_t first = task / strips * band_height;
-    const size_t strip = task % strips;
-    product.multiply({first, std::min(band_height, window.y.output - first),
-                      strip * panels / strips, (strip + 1) * panels / strips},
-                     static_cast<std::byte*>(output.data) + first * row_bytes, thread);
-  });
+  bands.multiply(BandProduct(left, *digit, right, right.planes[0], output, frame, bands.height()),
+                 output);
 }
 
 }  // namespace quant8::inline kernels

@@ -156,7 +156,10 @@ void pack_codes(DType left_dtype, const RightOperand& right, PackedMatrix& packe
 // The same if both operands are codes and no sum can overflow. Otherwise it packs floats.
 void pack_for(DType left_dtype, const RightOperand& right, PackedMatrix& packed);
 
-// Whether every accumulator is sure to fit 32 bits, with the output's biases added.
+// A bound on every accumulator, with the output's biases added.
+uint64_t largest_sum_of(const PackedMatrix& right, const GemmOutput& output, size_t left_bits = 8);
+
+// Whether that fits 32 bits.
 bool sums_fit(const PackedMatrix& right, const GemmOutput& output = {}, size_t left_bits = 8);
 
 void gemm(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& output,

@@ -45,8 +45,19 @@ struct ColumnTerms {
   simd::U32x4 zero_point[2];
   simd::U32x4 sum[2];
   size_t first_column;
+  bool is_bounded;              // see `is_bounded`
   const ExcessStep* excess[3];  // the bounds of the steps of each half
 };
+
+// Whether sums of up to that magnitude give values that ByteSaturator takes as they are.
+inline bool is_bounded(const ColumnTerms& columns, float largest_sum) {
+  const auto is_small = [&](size_t half) {
+    return __builtin_elementwise_abs(columns.scale[half]) * largest_sum +
+               __builtin_elementwise_abs(columns.bias[half]) <
+           -simd::ByteSaturator::kLeast / 2;
+  };
+  return !simd::is_any_set(simd::as<simd::I16x8>(~(is_small(0) & is_small(1))));
+}
 
 struct RowTerms {
   simd::Saturator saturator;
@@ -57,18 +68,29 @@ struct RowTerms {
   float bias_scale;
 };
 
+// How the epilogue writes.
+enum class Store : uint8_t {
+  kBytes,  // 8-bit codes with one zero point
+  kFloats,
+  kCodes,  // any others
+  kSums,
+};
+
 // What all tiles of a product share.
 struct TileContext {
   simd::Saturator saturator;
+  simd::ByteSaturator bytes;  // for an 8-bit output
   simd::I32x4 lowest_sum;
   simd::I32x4 highest_sum;
   simd::I16x8 ones;               // V8 would rebuild a constant vector at each use
   const size_t* segment_offsets;  // in bytes
   size_t segments;
   size_t segment_bytes;  // a whole number of depth steps
-  DType output_dtype = DType::kFloat32;
+  size_t output_size;    // of an element
+  Store store;
   bool has_real_bias;
-  bool has_row_offsets;  // whether row terms change the sums, and not only their scale
+  bool has_row_scales;
+  bool has_row_offsets;  // whether row terms change the sums
 };
 
 // Some rows against a run of panels.
@@ -174,42 +196,75 @@ inline I32x4 clamped_sum(U32x4 sum, const TileContext& context) {
   return raised > context.highest_sum ? context.highest_sum : raised;
 }
 
-template <size_t Rows, class Output, class Sum>
+// `target_of` gives a row's address. The kinds of output are branches and not variants of each
+// loop, since a branch that never changes costs nothing beside the code that those would take.
+template <size_t Rows>
+[[gnu::always_inline]] inline void write_tile(const TileContext& context,
+                                              const ColumnTerms& columns, const RowTerms* row_terms,
+                                              Floats (&x)[Rows], const auto& target_of) {
+  constexpr std::integral_constant<size_t, Rows> kRows;
+  if (context.store == Store::kBytes) {
+    if (!columns.is_bounded) unroll(kRows, [&](size_t r) { x[r] = ByteSaturator::raised(x[r]); });
+    const ByteSaturator saturator = context.bytes;
+    if constexpr (Rows == 1) {
+      store_low_half(target_of(0), saturator.to_codes(x[0], x[0]));
+    } else {
+      store_halves(target_of(0), target_of(1), saturator.to_codes(x[0], x[1]));
+      store_halves(target_of(2), target_of(3), saturator.to_codes(x[2], x[3]));
+    }
+  } else if (context.store == Store::kFloats) {
+    const Saturator saturator = context.saturator;
+    unroll(kRows, [&](size_t r) { saturator.write<float>(target_of(r), x[r]); });
+  } else {
+    I16x8 codes[Rows];
+    unroll(kRows, [&](size_t r) {
+      codes[r] = (row_terms != nullptr ? row_terms[r].saturator : context.saturator).to_bits(x[r]);
+    });
+    if (context.output_size == 2)
+      return unroll(kRows, [&](size_t r) { store(target_of(r), codes[r]); });
+    unroll(kRows, [&](size_t r) {
+      const I16x8 bits = codes[r] & constant_16<255>;
+      store_low_half(target_of(r), narrow_to_uint8(bits, bits));
+    });
+  }
+}
+
+// `row_of` gives the address of a row's column 0.
+template <size_t Rows, class Sum>
 [[gnu::always_inline]] inline void finish_tile(const TileContext& context,
                                                const ColumnTerms& columns,
                                                const RowTerms* row_terms, Sum (&low)[Rows],
-                                               Sum (&high)[Rows], std::byte* output,
-                                               size_t stride) {
+                                               Sum (&high)[Rows], const auto& row_of) {
   constexpr std::integral_constant<size_t, Rows> kRows;
-  if (row_terms != nullptr && context.has_row_offsets) {
+  const size_t offset = columns.first_column * context.output_size;
+  const auto target_of = [&](size_t r) { return row_of(r) + offset; };
+  if (context.has_row_offsets) {
     unroll(kRows, [&](size_t r) {
       low[r] = with_row_terms(low[r], row_terms[r], columns, 0);
       high[r] = with_row_terms(high[r], row_terms[r], columns, 1);
     });
   }
-  if constexpr (std::is_same_v<Output, int32_t>) {
-    unroll(kRows, [&](size_t r) {
-      store(output + r * stride, clamped_sum(low[r], context));
-      store(output + r * stride + sizeof(I32x4), clamped_sum(high[r], context));
-    });
-  } else if (row_terms != nullptr) {
+  if constexpr (std::is_same_v<Sum, U32x4>) {
+    if (context.store == Store::kSums) {
+      return unroll(kRows, [&](size_t r) {
+        store(target_of(r), clamped_sum(low[r], context));
+        store(target_of(r) + sizeof(I32x4), clamped_sum(high[r], context));
+      });
+    }
+  }
+  Floats x[Rows];
+  unroll(kRows, [&](size_t r) { x[r] = scaled(low[r], high[r], columns); });
+  if (context.has_row_scales) {
     unroll(kRows, [&](size_t r) {
       const RowTerms& row = row_terms[r];
-      const Floats x = scaled(low[r], high[r], columns);
-      row.saturator.write<Output>(output + r * stride,
-                                  {x.low * row.scale + columns.bias[0] * row.bias_scale,
-                                   x.high * row.scale + columns.bias[1] * row.bias_scale});
+      x[r] = {x[r].low * row.scale + columns.bias[0] * row.bias_scale,
+              x[r].high * row.scale + columns.bias[1] * row.bias_scale};
     });
-  } else {
-    Floats x[Rows];
-    unroll(kRows, [&](size_t r) { x[r] = scaled(low[r], high[r], columns); });
-    if (context.has_real_bias) {
-      unroll(kRows,
-             [&](size_t r) { x[r] = {x[r].low + columns.bias[0], x[r].high + columns.bias[1]}; });
-    }
-    const Saturator saturator = context.saturator;
-    unroll(kRows, [&](size_t r) { saturator.write<Output>(output + r * stride, x[r]); });
+  } else if (context.has_real_bias) {
+    unroll(kRows,
+           [&](size_t r) { x[r] = {x[r].low + columns.bias[0], x[r].high + columns.bias[1]}; });
   }
+  write_tile(context, columns, row_terms, x, target_of);
 }
 
 struct WideningDot;
@@ -254,7 +309,7 @@ size_t panel_bytes(const TileContext& context) {
 // One depth step of one panel is 8 columns by Dot::kDepthStep weights, column by column. The left
 // operand's 32 bits for that step are broadcast against them. The last tile may overlap the one
 // before it. The panels must be a multiple of `Panels`.
-template <class Dot, class Output, size_t Panels>
+template <class Dot, size_t Panels = 1>
 [[gnu::noinline]] void multiply_tiles(const TileContext& context, const Tiles& tiles) {
   using Sum = typename Dot::Sum;
   constexpr std::integral_constant<size_t, kTileRows> kRows;
@@ -316,55 +371,35 @@ template <class Dot, class Output, size_t Panels>
       unroll(kPanels, [&](size_t p) __attribute__((always_inline)) {
         add_excess<Dot, kRows>(context, columns[p], 0, tile.rows, low[p]);
         add_excess<Dot, kRows>(context, columns[p], 1, tile.rows, high[p]);
-        finish_tile<kRows, Output>(context, columns[p], tile.row_terms, low[p], high[p],
-                                   tile.output + columns[p].first_column * sizeof(Output),
-                                   tile.output_stride);
+        finish_tile(context, columns[p], tile.row_terms, low[p], high[p],
+                    [&](size_t r) { return tile.output + r * tile.output_stride; });
       });
     }
   }
 }
 
-// Calls `visitor` with a zero of the output's type.
-template <class Sum, class Visitor>
-[[gnu::always_inline]] inline void visit_output(const TileContext& context,
-                                                const Visitor& visitor) {
-  if constexpr (std::is_same_v<Sum, U32x4>) {
-    if (context.output_dtype == DType::kInt32) return visitor(int32_t{});
-  }
-  visit_real_dtype(context.output_dtype, visitor);
-}
-
-template <class Dot, size_t Panels = 1>
-void dispatch_tiles(const TileContext& context, const Tiles& tiles) {
-  visit_output<typename Dot::Sum>(
-      context, [&]<class T>(T) { multiply_tiles<Dot, T, Panels>(context, tiles); });
-}
-
 // Sixteen accumulators keep the four pipes of a large ARM64 core busy, and each broadcast serves
 // twice as many multiplications.
 template <class Dot>
-void dispatch_tiles_for_32_registers(const TileContext& context, const Tiles& tiles) {
+void multiply_tiles_for_32_registers(const TileContext& context, const Tiles& tiles) {
   Tiles some = tiles;
   some.panel_count = tiles.panel_count / 2 * 2;
-  dispatch_tiles<Dot, 2>(context, some);
+  multiply_tiles<Dot, 2>(context, some);
   if (some.panel_count == tiles.panel_count) return;
   some.panels += some.panel_count * panel_bytes<Dot>(context);
   some.column_terms += some.panel_count;
   some.panel_count = 1;
-  dispatch_tiles<Dot>(context, some);
+  multiply_tiles<Dot>(context, some);
 }
 
 // `sums` has two vectors for each of the row's panels.
 template <class Sum>
 [[gnu::noinline]] void finish_row(const TileContext& context, const Tiles& row, const Sum* sums) {
-  visit_output<Sum>(context, [&]<class T>(T) {
-    for (const ColumnTerms& columns : std::span(row.column_terms, row.panel_count)) {
-      Sum low[] = {*sums++};
-      Sum high[] = {*sums++};
-      finish_tile<1, T>(context, columns, row.row_terms, low, high,
-                        row.output + columns.first_column * sizeof(T), 0);
-    }
-  });
+  for (const ColumnTerms& columns : std::span(row.column_terms, row.panel_count)) {
+    Sum low[] = {*sums++};
+    Sum high[] = {*sums++};
+    finish_tile(context, columns, row.row_terms, low, high, [&](size_t) { return row.output; });
+  }
 }
 
 // Where panels run out, the last one is repeated.
@@ -502,8 +537,8 @@ struct FloatDot {
 template <class Dot>
 constexpr Microkernel make(std::string_view name, DType left_dtype, PairSums exact_pairs = {}) {
   Microkernel kernel = {name,        left_dtype,          Dot::kDepthStep,
-                        exact_pairs, dispatch_tiles<Dot>, multiply_rows<Dot>};
-  if constexpr (kIsFolded<Dot>) kernel.widened_tiles = dispatch_tiles<WidenedDot>;
+                        exact_pairs, multiply_tiles<Dot>, multiply_rows<Dot>};
+  if constexpr (kIsFolded<Dot>) kernel.widened_tiles = multiply_tiles<WidenedDot>;
   return kernel;
 }
 
@@ -512,7 +547,7 @@ const Microkernel& pairs_over() {
   constexpr Microkernel kPlain =
       make<PairDot<Instruction>>("pairs", DType::kUint8, kUnsaturatedPairs);
   static constexpr Microkernel kTwoSteps = [](Microkernel kernel) {
-    kernel.full_tiles = dispatch_tiles<TwoStepPairDot<Instruction>>;
+    kernel.full_tiles = multiply_tiles<TwoStepPairDot<Instruction>>;
     kernel.adds_two_steps = true;
     return kernel;
   }(kPlain);
@@ -525,7 +560,7 @@ const Microkernel& pairs_over() {
 
 template <class Dot>
 constexpr Microkernel for_32_registers(Microkernel kernel) {
-  kernel.full_tiles = dispatch_tiles_for_32_registers<Dot>;
+  kernel.full_tiles = multiply_tiles_for_32_registers<Dot>;
   return kernel;
 }
 

@@ -97,7 +97,7 @@ void multipass_gemm(const LeftOperand& left, const PackedMatrix& right, const Ge
   Scratch::Frame frame(scratch);
   const GemmOutput raw = {.dtype = DType::kInt32, .row_stride = right.columns};
   const std::span passes = make_passes(left, right, raw, frame, band_height);
-  const TileContext context = finish_context(output);
+  const TileContext context = finish_context(left, output);
   // With no zero point to correct for, the sums start at the bias alone.
   const ColumnTerms* columns = column_terms(left, 0, right, right.planes[0], output, frame);
   const PerThread<F32x4> totals(frame, 2 * panels);

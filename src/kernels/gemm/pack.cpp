@@ -169,6 +169,22 @@ bool pack_digit(const RightOperand& right, size_t digit, float most_excess, Pack
   return true;
 }
 
+// Whether few of a sample of the weights use their eighth bit. It spares most a trial packing.
+bool seems_small(const RightOperand& right) {
+  constexpr size_t kSample = 256;
+  constexpr size_t kMostLarge = 4;
+  if (!is_8_bit(right.dtype) || right.columns * right.channels == 0) return false;
+  const uint8_t flip = right.dtype == DType::kUint8 ? 128 : 0;
+  size_t large = 0;
+  for (size_t i = 0; i < kSample; ++i) {
+    const size_t place =
+        i % right.columns * right.column_stride + i * 37 % right.channels * right.channel_stride;
+    const auto weight = static_cast<int8_t>(static_cast<const uint8_t*>(right.data)[place] ^ flip);
+    large += std::abs(weight) > 64 ? 1 : 0;
+  }
+  return large <= kMostLarge;
+}
+
 void slice_for_whole_codes(const RightOperand& right, PackedMatrix& packed) {
   // An eighth is spare, since channels differ. A slice that still overflows takes two passes.
   constexpr uint64_t kMostMagnitude = std::numeric_limits<int32_t>::max() / 65535 * 7 / 8;
@@ -208,7 +224,9 @@ bool pack(const RightOperand& right, const Microkernel& kernel, PackedMatrix& pa
                          padded_length * (is_float ? sizeof(float) : 1);
   packed.planes.resize(is_float ? 1 : digit_count(right.dtype));
   for (PackedMatrix::Plane& plane : packed.planes) {
-    if (plane.panels.data() == nullptr || plane.panels.size() < bytes) plane.panels = Buffer(bytes);
+    // Narrowing for pairs reads up to three steps past the end, of which the slack has two.
+    if (plane.panels.size() < bytes + folded::kStepBytes)
+      plane.panels = Buffer(bytes + folded::kStepBytes);
     // Padding must be zero: the microkernel multiplies it by whatever follows a segment.
     if (padded_length != packed.segment_length || right.columns < kPanelColumns)
       std::memset(plane.panels.data(), 0, static_cast<size_t>(bytes));
@@ -231,19 +249,20 @@ bool pack(const RightOperand& right, const Microkernel& kernel, PackedMatrix& pa
 }
 
 void pack_codes(DType left_dtype, const RightOperand& right, PackedMatrix& packed) {
-  // The pair microkernel has three instructions where the widening one has four. That is less than
-  // Winograd's algorithm saves, or than a second pass for 16-bit codes costs.
-  constexpr float kMostExcess = 0.22F;
-  // Two steps at once save about an eighth.
-  constexpr float kMostExcessForTwoSteps = 0.06F;
+  // With more excess steps, it pays to judge the pairs by the left operand instead (pair_gemm.h).
+  constexpr float kMostExcess = 0.06F;
   const Microkernel* pairs = pair_microkernel();
-  if (pairs != nullptr && is_8_bit(left_dtype) && !right.suits_winograd &&
-      (pack(right, *pairs->with_two_steps, packed, kMostExcessForTwoSteps) ||
+  // Pairs save less than Winograd's algorithm does, or than a second pass for 16-bit codes costs.
+  if (pairs != nullptr && is_8_bit(left_dtype) && !right.suits_winograd && seems_small(right) &&
+      (pack(right, *pairs->with_two_steps, packed, kMostExcess) ||
        pack(right, *pairs, packed, kMostExcess)))
     return;
   pack(right, integer_microkernel(), packed);
-  if (!is_8_bit(left_dtype) && is_8_bit(right.dtype) && packed.kernel->takes_whole_codes() &&
-      !sums_fit(packed, {}, 16))
+  // Winograd's algorithm on each digit takes less than one plain pass.
+  const bool takes_digits =
+      right.suits_winograd && right.segment_taps == 3 && right.taps == 9 && right.channels % 2 == 0;
+  if (!is_8_bit(left_dtype) && is_8_bit(right.dtype) && !takes_digits &&
+      packed.kernel->takes_whole_codes() && !sums_fit(packed, {}, 16))
     slice_for_whole_codes(right, packed);
 }
 
@@ -255,7 +274,7 @@ void pack_for(DType left_dtype, const RightOperand& right, PackedMatrix& packed)
   pack(right, float_microkernel(), packed);
 }
 
-bool sums_fit(const PackedMatrix& right, const GemmOutput& output, size_t left_bits) {
+uint64_t largest_sum_of(const PackedMatrix& right, const GemmOutput& output, size_t left_bits) {
   uint64_t bound = right.largest_magnitude * ((1U << left_bits) - 1);
   for (const Broadcast<int32_t>& bias : {output.bias, output.row_bias}) {
     uint32_t largest = 0;
@@ -265,7 +284,11 @@ bool sums_fit(const PackedMatrix& right, const GemmOutput& output, size_t left_b
     }
     bound += largest;
   }
-  return bound <= uint64_t{std::numeric_limits<int32_t>::max()};
+  return bound;
+}
+
+bool sums_fit(const PackedMatrix& right, const GemmOutput& output, size_t left_bits) {
+  return largest_sum_of(right, output, left_bits) <= uint64_t{std::numeric_limits<int32_t>::max()};
 }
 
 }  // namespace quant8::inline kernels

@@ -119,4 +119,23 @@ const std::byte* Staging::stage(size_t first, size_t output_rows, size_t thread)
   return band;
 }
 
+std::span<const std::byte*> Staging::stage_windows(const Band& band, const std::byte** corners,
+                                                   size_t thread) const {
+  const std::byte* row = stage(band.first_row, band.height, thread);
+  const size_t width = left_.window.x.output;
+  const size_t step = left_.window.x.stride * pixel_bytes_;
+  const size_t row_step = left_.window.y.stride * row_bytes_;
+  for (size_t y = 0; y < band.height; ++y, row += row_step) {
+    for (size_t x = 0; x < width; ++x) corners[y * width + x] = row + x * step;
+  }
+  return {corners, band.height * width};
+}
+
+std::span<const size_t> Staging::segment_offsets(size_t segments, Scratch::Frame& frame) const {
+  const size_t per_row = left_.window.x.taps / taps_per_segment(left_.window.x);
+  auto* offsets = frame.take<size_t>(segments);
+  for (size_t i = 0; i < segments; ++i) offsets[i] = tap_offset(i / per_row, i % per_row);
+  return {offsets, segments};
+}
+
 }  // namespace quant8::inline kernels

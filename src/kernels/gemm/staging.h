@@ -5,6 +5,14 @@
 
 namespace quant8::inline kernels {
 
+// Some rows of an output image, and a strip of its columns.
+struct Band {
+  size_t first_row;
+  size_t height;
+  size_t first_panel;
+  size_t last_panel;
+};
+
 // Presents a few rows of an image at a time, padded and in the dtype that a microkernel reads.
 // Each element is converted once, however many windows hold it. An image that needs no change is
 // read in place.
@@ -22,7 +30,13 @@ class Staging {
   // Returns the top left corner of the first window of output row `first`.
   const std::byte* stage(size_t first, size_t output_rows, size_t thread) const;
 
-  size_t pixel_bytes() const { return pixel_bytes_; }
+  // The same for a band, with the corner of each of its windows written to `corners`.
+  std::span<const std::byte*> stage_windows(const Band& band, const std::byte** corners,
+                                            size_t thread) const;
+
+  // How far each segment of a window is from its corner, in bytes.
+  std::span<const size_t> segment_offsets(size_t segments, Scratch::Frame& frame) const;
+
   size_t row_bytes() const { return row_bytes_; }
 
   // How far a tap is from the corner of its window, in bytes.

@@ -69,6 +69,12 @@ struct Saturator {
     }
   }
 
+  // The low 16 bits of each code, whatever its sign.
+  I16x8 to_bits(Floats x) const {
+    const auto bits = [&](F32x4 half) { return to_codes(half) & constant_32<0xffff>; };
+    return as<I16x8>(narrow_to_uint16(bits(x.low), bits(x.high)));
+  }
+
   // Writes only the first `count` of the eight.
   template <class T>
   void write_some(T* target, Floats x, size_t count) const {
@@ -79,6 +85,42 @@ struct Saturator {
       write<T>(group, x);
       copy_few(target, group, count * sizeof(T));
     }
+  }
+};
+
+// The same codes for 8-bit dtypes, in fewer instructions: narrowing saturates, so the bounds are
+// applied to sixteen codes at once. Codes are made unsigned, and `flip` gives them their sign.
+struct ByteSaturator {
+  // Past 2^22 the bits no longer round, but they rise with the value from here to infinity.
+  static constexpr float kLeast = -kRoundingBias;
+
+  F32x4 rounding;
+  I32x4 offset;
+  U8x16 lowest;
+  U8x16 highest;
+  U8x16 flip;
+
+  // `dtype` is int8 or uint8.
+  static ByteSaturator make(const Saturator& saturator, DType dtype) {
+    const int32_t least = dtype == DType::kInt8 ? -128 : 0;
+    const auto code = [&](F32x4 x) {
+      return U8x16{} + static_cast<uint8_t>(saturator.to_codes(x)[0] - least);
+    };
+    return {constant<kRoundingBias>, saturator.offset - least, code(saturator.lowest),
+            code(saturator.highest), U8x16{} + static_cast<uint8_t>(least)};
+  }
+
+  // For values that may be less, or NaN, which becomes the lowest code.
+  static Floats raised(Floats x) {
+    return {max(constant<kLeast>, x.low), max(constant<kLeast>, x.high)};
+  }
+
+  // No value is below kLeast.
+  U8x16 to_codes(Floats first, Floats second) const {
+    const auto rounded = [&](F32x4 x) { return as<I32x4>(x + rounding) + offset; };
+    const U8x16 codes = narrow_to_uint8(narrow_to_int16(rounded(first.low), rounded(first.high)),
+                                        narrow_to_int16(rounded(second.low), rounded(second.high)));
+    return __builtin_elementwise_min(__builtin_elementwise_max(codes, lowest), highest) ^ flip;
   }
 };
 

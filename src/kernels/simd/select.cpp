@@ -1,6 +1,7 @@
 // Picks the microkernels. This is the only file that differs between the two wasm builds.
 
 #include "kernels/conv/depthwise_row.h"
+#include "kernels/pairs/pair_loops.h"
 #include "kernels/simd/probe.h"
 
 namespace quant8::inline kernels {
@@ -58,9 +59,13 @@ const Microkernel* pair_microkernel() {
   return is_best ? &microkernel::pairs_over<relaxed_pair_dot>() : nullptr;
 }
 
+const PairLoops* pair_loops() {
+  return pair_microkernel() != nullptr ? &microkernel::kPairLoops<relaxed_pair_dot> : nullptr;
+}
+
 const Microkernel& float_microkernel() {
   static constexpr Microkernel kNarrow =
-      microkernel::make<RelaxedFloatDot>("relaxed", DType::kFloat32);
+      microkernel::make_with_filter<RelaxedFloatDot>("relaxed", DType::kFloat32);
   static constexpr Microkernel kArm64 = microkernel::for_32_registers<RelaxedFloatDot>(kNarrow);
   static const bool is_usable = multiply_add_works();
   if (!is_usable) return plain_float_microkernel();
@@ -71,6 +76,7 @@ const Microkernel& float_microkernel() {
 
 const Microkernel& integer_microkernel() { return widening_microkernel(); }
 const Microkernel* pair_microkernel() { return nullptr; }
+const PairLoops* pair_loops() { return nullptr; }
 const Microkernel& float_microkernel() { return plain_float_microkernel(); }
 
 #endif

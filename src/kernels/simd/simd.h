@@ -52,6 +52,9 @@ inline U32x4 splat(uint32_t x) { return U32x4{x, x, x, x}; }
 template <float Value>
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
 constinit inline F32x4 constant = {Value, Value, Value, Value};
+template <int32_t Value>
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
+constinit inline I32x4 constant_32 = {Value, Value, Value, Value};
 template <int16_t Value>
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
 constinit inline I16x8 constant_16 = {Value, Value, Value, Value, Value, Value, Value, Value};
@@ -62,6 +65,13 @@ template <class V>
 void store_low_half(void* target, V x) {
   using U64x2 = uint64_t __attribute__((vector_size(16)));
   store(target, as<U64x2>(x)[0]);
+}
+
+template <class V>
+void store_halves(void* low, void* high, V x) {
+  using U64x2 = uint64_t __attribute__((vector_size(16)));
+  store(low, as<U64x2>(x)[0]);
+  store(high, as<U64x2>(x)[1]);
 }
 
 // Lanes of `a` and `b` in turn: from their low halves, and from their high halves.
@@ -124,7 +134,14 @@ inline U16x8 widen_high(U8x16 x) { return as<U16x8>(wasm_u16x8_extend_high_u8x16
 // Adds the products of adjacent pairs in 32 bits.
 inline I32x4 dot(I16x8 a, I16x8 b) { return as<I32x4>(wasm_i32x4_dot_i16x8(raw(a), raw(b))); }
 
+inline I16x8 add_pairs(U8x16 x) { return as<I16x8>(wasm_u16x8_extadd_pairwise_u8x16(raw(x))); }
+
+inline bool is_any_set(I16x8 x) { return wasm_v128_any_true(raw(x)); }
+
 // These saturate.
+inline U8x16 subtract_saturating(U8x16 a, U8x16 b) {
+  return as<U8x16>(wasm_u8x16_sub_sat(raw(a), raw(b)));
+}
 inline I16x8 narrow_to_int16(I32x4 a, I32x4 b) {
   return as<I16x8>(wasm_i16x8_narrow_i32x4(raw(a), raw(b)));
 }
@@ -179,6 +196,15 @@ inline I32x4 dot(I16x8 a, I16x8 b) {
   });
 }
 
+inline I16x8 add_pairs(U8x16 x) {
+  return from_lanes<I16x8>([&](size_t i) { return static_cast<int16_t>(x[2 * i] + x[2 * i + 1]); });
+}
+
+inline bool is_any_set(I16x8 x) {
+  return as<std::array<uint64_t, 2> >(x) != std::array<uint64_t, 2>{};
+}
+
+inline U8x16 subtract_saturating(U8x16 a, U8x16 b) { return a > b ? a - b : U8x16{}; }
 inline I16x8 narrow_to_int16(I32x4 a, I32x4 b) { return narrow<I16x8, int16_t>(a, b); }
 inline U16x8 narrow_to_uint16(I32x4 a, I32x4 b) { return narrow<U16x8, uint16_t>(a, b); }
 inline I8x16 narrow_to_int8(I16x8 a, I16x8 b) { return narrow<I8x16, int8_t>(a, b); }

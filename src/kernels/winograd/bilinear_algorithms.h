@@ -44,6 +44,8 @@ struct Strassen {
 // doubled. A factor is at most 3 times the largest value.
 struct Winograd {
   static constexpr size_t kLeft = 4, kRight = 3, kProducts = 4;
+  static constexpr int kExtraBits = 1;
+  static constexpr uint32_t kOddScale = 1;
 
   template <class V>
   static Values<V, 4> left(const Values<V, 4>& a) {
@@ -68,6 +70,48 @@ consteval uint32_t inverse_of(uint32_t odd) {
   while (inverse * odd != 1) inverse *= 2 - inverse * odd;
   return inverse;
 }
+
+// Four neighbouring windows of 3 taps, in 6 products for 12: Winograd's F(4, 3), at the points 0,
+// 1, -1, 2, -2 and infinity. The sums come out 24 times as large. A left factor is at most 10 times
+// the largest value and a right one 7 times, so along both axes codes still fit 16 bits.
+struct LongWinograd {
+  static constexpr size_t kLeft = 6, kRight = 3, kProducts = 6;
+  static constexpr int kExtraBits = 3;
+  static constexpr uint32_t kOddScale = 3;
+
+  template <class V>
+  static Values<V, 6> left(const Values<V, 6>& a) {
+    const V even = a[4] - (a[2] << 2);
+    const V odd = a[3] - (a[1] << 2);
+    const V far_even = a[4] - a[2];
+    const V half_far_odd = a[3] - a[1];
+    const V far_odd = half_far_odd + half_far_odd;
+    return {far_even + ((a[0] - a[2]) << 2),
+            even + odd,
+            even - odd,
+            far_even + far_odd,
+            far_even - far_odd,
+            a[5] - a[3] - (half_far_odd << 2)};
+  }
+
+  template <class V>
+  static Values<V, 6> right(const Values<V, 3>& b) {
+    const V ends = b[0] + b[2];
+    const V far_ends = b[0] + (b[2] << 2);
+    const V middle = b[1] + b[1];
+    return {b[0], ends + b[1], ends - b[1], far_ends + middle, far_ends - middle, b[2]};
+  }
+
+  template <class V>
+  static Values<V, 4> sums(const Values<V, 6>& p) {
+    const V even = (p[1] + p[2]) << 2;
+    const V odd = (p[1] - p[2]) << 2;
+    const V far_even = p[3] + p[4];
+    const V far_odd = p[3] - p[4];
+    return {p[0] * 6 + far_even - even, (far_odd << 1) - odd, (far_even << 2) - even,
+            (far_odd << 3) - odd + p[5] * 24};
+  }
+};
 
 // Four neighbouring windows of 4 taps, in 7 products for 16: Winograd's F(4, 4), at the points 0,
 // 1, -1, 2, -2, 1/2 and infinity. Its odd divisors have inverses, and for the even ones the sums
@@ -121,8 +165,7 @@ struct Once {
   static constexpr size_t kProducts = Algorithm::kProducts;
 
   template <size_t Count>
-  [[gnu::always_inline]] static void map_line(const auto& map, const auto& read,
-                                              const auto& write) {
+  [[gnu::always_inline]] static void map_line(const auto& map, const auto& read, auto&& write) {
     Values<decltype(read(0)), Count> line;
 #pragma GCC unroll 7
     for (size_t i = 0; i < Count; ++i) line[i] = read(i);
@@ -131,39 +174,41 @@ struct Once {
     for (size_t i = 0; i < results.size(); ++i) write(i, results[i]);
   }
 
-  static auto by_number(const auto& by_grid) {
+  static auto by_number(auto& by_grid) {
     return [&](size_t i, auto... x) { return by_grid(i, 0, x...); };
   }
 
-  static void left(const auto& read, const auto& write) {
+  static void left(const auto& read, auto&& write) {
     map_line<Algorithm::kLeft>([](const auto& a) { return Algorithm::left(a); }, by_number(read),
                                write);
   }
 
-  static void right(const auto& read, const auto& write) {
+  static void right(const auto& read, auto&& write) {
     map_line<Algorithm::kRight>([](const auto& b) { return Algorithm::right(b); }, by_number(read),
                                 write);
   }
 
-  static void sums(const auto& read, const auto& write) {
+  static void sums(const auto& read, auto&& write) {
     map_line<kProducts>([](const auto& p) { return Algorithm::sums(p); }, read, by_number(write));
   }
 };
 
 // Applies `map` along both axes of the grid `read(i, j)`, and calls `write(i, j, value)`.
+// A small grid stays in registers. A larger one can't, and loops over its lines are shorter.
 template <size_t Side>
-[[gnu::always_inline]] inline void map_grid(const auto& map, const auto& read, const auto& write) {
+[[gnu::always_inline]] inline void map_grid(const auto& map, const auto& read, auto&& write) {
   using Line = Values<decltype(read(0, 0)), Side>;
   using Mapped = decltype(map(Line{}));
+  constexpr int kUnrolled = Side <= 4 ? 7 : 1;
   Mapped rows[Side];
-#pragma GCC unroll 7
+#pragma unroll kUnrolled
   for (size_t i = 0; i < Side; ++i) {
     Line row;
 #pragma GCC unroll 7
     for (size_t j = 0; j < Side; ++j) row[j] = read(i, j);
     rows[i] = map(row);
   }
-#pragma GCC unroll 7
+#pragma unroll kUnrolled
   for (size_t j = 0; j < std::tuple_size_v<Mapped>; ++j) {
     Line column;
 #pragma GCC unroll 7
@@ -175,28 +220,28 @@ template <size_t Side>
 }
 
 // An algorithm on blocks that are multiplied by the same algorithm. Products are numbered through
-// both.
+// both, in the order in which their factors are written.
 template <class Algorithm>
 struct Twice {
   static constexpr size_t kProducts = Algorithm::kProducts * Algorithm::kProducts;
 
-  static auto by_grid(const auto& by_number) {
+  static auto by_grid(auto& by_number) {
     return [&](size_t i, size_t j, auto... x) {
-      return by_number(i * Algorithm::kProducts + j, x...);
+      return by_number(j * Algorithm::kProducts + i, x...);
     };
   }
 
-  static void left(const auto& read, const auto& write) {
+  static void left(const auto& read, auto&& write) {
     map_grid<Algorithm::kLeft>([](const auto& a) { return Algorithm::left(a); }, read,
                                by_grid(write));
   }
 
-  static void right(const auto& read, const auto& write) {
+  static void right(const auto& read, auto&& write) {
     map_grid<Algorithm::kRight>([](const auto& b) { return Algorithm::right(b); }, read,
                                 by_grid(write));
   }
 
-  static void sums(const auto& read, const auto& write) {
+  static void sums(const auto& read, auto&& write) {
     map_grid<Algorithm::kProducts>([](const auto& p) { return Algorithm::sums(p); }, by_grid(read),
                                    write);
   }

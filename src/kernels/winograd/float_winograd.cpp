@@ -12,6 +12,8 @@ using namespace simd;
 using Square = bilinear::Twice<bilinear::Winograd>;
 
 constexpr size_t kProducts = Square::kProducts;
+constexpr size_t kSide = 2;
+constexpr size_t kRowsPerTile = kSide * kSide;
 constexpr size_t kLanes = 4;
 constexpr size_t kMostPanels = 8;  // in a block
 
@@ -22,7 +24,7 @@ constexpr size_t kMostPanels = 8;  // in a block
   for (size_t i = 0; i < vectors; ++i) {
     Square::left(
         [&](size_t y, size_t x) { return load<F32x4>(reads[4 * y + x] + i * sizeof(F32x4)); },
-        [&](size_t product, F32x4 factor) { factors[product * stride + i] = factor; });
+        factor_writer(factors + i, stride));
   }
 }
 
@@ -31,7 +33,7 @@ constexpr size_t kMostPanels = 8;  // in a block
                                        F32x4* factors) {
   for (size_t i = 0; i < vectors; ++i) {
     Square::right([&](size_t y, size_t x) { return panel[(3 * y + x) * vectors + i]; },
-                  [&](size_t product, F32x4 factor) { factors[product * stride + i] = factor; });
+                  factor_writer(factors + i, stride));
   }
 }
 
@@ -60,7 +62,7 @@ struct Cuts {
   size_t band_tiles;
   size_t block_panels;
 
-  Cuts(const Window& window, size_t columns) : tiles(square_count(window)) {
+  Cuts(const Window& window, size_t columns) : tiles(square_count(window, kSide)) {
     constexpr size_t kCachedFloats = 32 * 1024;
     constexpr size_t kLeastBandTiles = 48;
     const size_t fitting = kCachedFloats / kProducts / window.channels;
@@ -76,7 +78,7 @@ class FloatWinograd {
  public:
   FloatWinograd(const LeftOperand& left, const PackedMatrix& right, const GemmOutput& output,
                 Scratch::Frame& frame)
-      : context_(finish_context(output)),
+      : context_(finish_context(left, output)),
         left_(left),
         right_(right),
         output_(output),
@@ -134,7 +136,8 @@ class FloatWinograd {
   void transform_band(size_t first_tile, size_t tiles, size_t thread) const {
     for (size_t i = 0; i < tiles; ++i) {
       TileReads reads;
-      SquareTile(left_.window, first_tile + i).locate_reads(left_, padding_, reads);
+      SquareTile(left_.window, kSide, first_tile + i)
+          .locate_reads(left_.data, left_.window.pixel_stride * sizeof(float), padding_, reads);
       transform_tile(reads, pixel_vectors_, left_stride_,
                      left_factors_[thread] + i * pixel_vectors_);
     }
@@ -174,22 +177,22 @@ class FloatWinograd {
       TileSums sums;
       flags +=
           combine(products_[thread] + i * 2 * cuts_.block_panels, product_stride_, panels, sums);
-      const SquareTile tile(left_.window, first_tile + i);
+      const SquareTile tile(left_.window, kSide, first_tile + i);
       for (size_t row = 0; row < kRowsPerTile; ++row) {
-        if (!tile.owns(row)) continue;
-        microkernel::finish_row(
-            context_,
-            {.column_terms = panels.data(),
-             .panel_count = panels.size(),
-             .output = static_cast<std::byte*>(output_.data) + tile.output_row(row) * row_bytes},
-            sums[row]);
+        if (!tile.owns(row / kSide, row % kSide)) continue;
+        microkernel::finish_row(context_,
+                                {.column_terms = panels.data(),
+                                 .panel_count = panels.size(),
+                                 .output = static_cast<std::byte*>(output_.data) +
+                                           tile.output_row(row / kSide, row % kSide) * row_bytes},
+                                sums[row]);
       }
     }
     states_[thread]->is_finite &= flags[0] + flags[1] + flags[2] + flags[3] == 0;
   }
 
   TileContext context_;
-  TileContext product_context_ = finish_context({});
+  TileContext product_context_ = finish_context({}, {});
   ColumnTerms unscaled_[kMostPanels];
   const LeftOperand& left_;
   const PackedMatrix& right_;
@@ -214,7 +217,7 @@ bool prefers_float_winograd(const LeftOperand& left, const PackedMatrix& right,
                             const GemmOutput& output) {
   constexpr size_t kMostChannels = 4096;  // which bounds the factors' memory
   const Window& window = left.window;
-  if (left.dtype != DType::kFloat32 || !has_square_tiles(window) || window.channels == 0 ||
+  if (left.dtype != DType::kFloat32 || !has_square_tiles(window, kSide) || window.channels == 0 ||
       window.channels > kMostChannels || right.columns < kPanelColumns ||
       has_row_parameters(left, output))
     return false;

@@ -16,38 +16,42 @@ struct Place {
 
 struct MatrixLayout : bilinear::Twice<bilinear::Strassen> {
   static constexpr Tiling kTiling = Tiling::kRows;
-  static constexpr size_t kPanels = 4;
+  static constexpr size_t kSide = 4, kRows = 4, kPanels = 4;
+  static constexpr int kExtraBits = 0;
 
   static size_t down(size_t i, size_t j) { return i / 2 * 2 + j / 2; }
   static size_t across(size_t i, size_t j) { return i % 2 * 2 + j % 2; }
   static Place left_place(size_t i, size_t j) { return {down(i, j), across(i, j)}; }
   static Place right_place(size_t i, size_t j) { return {across(i, j), down(i, j)}; }
   static size_t sum_index(size_t i, size_t j) {
-    return across(i, j) * kGroupTiles * kRowsPerTile + down(i, j);
+    return across(i, j) * kGroupTiles * kRows + down(i, j);
   }
-  static U32x4 unscaled(U32x4 sum) { return sum; }
+  static U32x4 without_odd_scale(U32x4 sum) { return sum; }
 };
 
-struct WindowLayout : bilinear::Twice<bilinear::Winograd> {
+template <class Algorithm>
+struct SquareLayout : bilinear::Twice<Algorithm> {
   static constexpr Tiling kTiling = Tiling::kSquares;
-  static constexpr size_t kPanels = 1;
+  static constexpr size_t kSide = Algorithm::kLeft - 2, kRows = kSide * kSide, kPanels = 1;
+  static constexpr int kExtraBits = 2 * Algorithm::kExtraBits;
 
-  static Place left_place(size_t y, size_t x) { return {4 * y + x, 0}; }
+  static Place left_place(size_t y, size_t x) { return {Algorithm::kLeft * y + x, 0}; }
   static Place right_place(size_t y, size_t x) { return {0, 3 * y + x}; }
-  static size_t sum_index(size_t y, size_t x) { return 2 * y + x; }
-  static U32x4 unscaled(U32x4 sum) { return as<U32x4>(as<I32x4>(sum) >> 2); }
+  static size_t sum_index(size_t y, size_t x) { return kSide * y + x; }
+  static U32x4 without_odd_scale(U32x4 sum) {
+    return sum * bilinear::inverse_of(Algorithm::kOddScale * Algorithm::kOddScale);
+  }
 };
 
 struct LineLayout : bilinear::Once<bilinear::WinogradLine> {
   static constexpr Tiling kTiling = Tiling::kLines;
-  static constexpr size_t kPanels = 1;
+  static constexpr size_t kSide = 4, kRows = 4, kPanels = 1;
+  static constexpr int kExtraBits = bilinear::WinogradLine::kExtraBits;
 
   static Place left_place(size_t i, size_t /*j*/) { return {i, 0}; }
   static Place right_place(size_t i, size_t /*j*/) { return {0, i}; }
   static size_t sum_index(size_t i, size_t /*j*/) { return i; }
-  static U32x4 unscaled(U32x4 sum) {
-    return as<U32x4>(as<I32x4>(sum) >> bilinear::WinogradLine::kExtraBits);
-  }
+  static U32x4 without_odd_scale(U32x4 sum) { return sum; }
 };
 
 // From a vector for each tile to one for each pair of depths.
@@ -72,7 +76,7 @@ void transform_left(const TileReads* group, uint8_t flip, size_t depth, size_t s
           const Place place = Layout::left_place(i, j);
           return load_widen(reads[place.index] + place.part * depth + done) ^ flips;
         },
-        [&](size_t product, I16x8 factor) { factors[product * stride + vector] = factor; });
+        factor_writer(factors + vector, stride));
   }
   for (size_t product = 0; product < Layout::kProducts; ++product)
     interleave_tiles(factors + product * stride, divide_up(depth, kDepthChunk));
@@ -90,7 +94,7 @@ void transform_right(const BlockOfPanels& block, size_t depth, size_t stride, I1
             return columns_of(load<I16x8>(block.panels[panel] + (part * depth + done) * kGroup)) -
                    block.zero_points[panel][half];
           },
-          [&](size_t product, I16x8 factor) { factors[product * stride + done + half] = factor; });
+          factor_writer(factors + done + half, stride));
     };
     transform_half(0, [](I16x8 step) { return folded::low_columns(step); });
     transform_half(1, [](I16x8 step) { return folded::high_columns(step); });
@@ -105,8 +109,8 @@ void combine(const GroupSums* products, PanelSums* sums) {
     const size_t half = vector % 2;
     Layout::sums([&](size_t product) { return products[product][tile][half]; },
                  [&](size_t i, size_t j, U32x4 sum) {
-                   sums[tile * kRowsPerTile + Layout::sum_index(i, j)][half] =
-                       Layout::unscaled(sum);
+                   sums[tile * Layout::kRows + Layout::sum_index(i, j)][half] =
+                       as<U32x4>(as<I32x4>(Layout::without_odd_scale(sum)) >> Layout::kExtraBits);
                  });
   }
 }
@@ -115,6 +119,8 @@ template <class Layout>
 constexpr BilinearAlgorithm make(std::string_view name) {
   return {name,
           Layout::kTiling,
+          Layout::kSide,
+          Layout::kExtraBits,
           Layout::kPanels,
           Layout::kProducts,
           transform_left<Layout>,
@@ -122,22 +128,10 @@ constexpr BilinearAlgorithm make(std::string_view name) {
           combine<Layout>};
 }
 
-constexpr std::array kAlgorithms = {make<WindowLayout>("winograd"), make<LineLayout>("winograd-1d"),
+constexpr std::array kAlgorithms = {make<SquareLayout<bilinear::Winograd>>("winograd"),
+                                    make<SquareLayout<bilinear::LongWinograd>>("winograd-4x4"),
+                                    make<LineLayout>("winograd-1d"),
                                     make<MatrixLayout>("strassen")};
-
-// The terms are copies, which no store can change, so they stay in registers.
-template <class Output>
-void finish_as(const TileContext context, const ColumnTerms columns, const PanelSums* sums,
-               std::span<std::byte* const> rows, const RowTerms* row_terms) {
-  for (std::byte* row : rows) {
-    U32x4 low[] = {(*sums)[0] + columns.start[0]};
-    U32x4 high[] = {(*sums)[1] + columns.start[1]};
-    microkernel::finish_tile<1, Output>(context, columns, row_terms, low, high,
-                                        row + columns.first_column * sizeof(Output), 0);
-    ++sums;
-    if (row_terms != nullptr) ++row_terms;
-  }
-}
 
 }  // namespace
 
@@ -168,12 +162,6 @@ std::span<const BilinearAlgorithm> winograd_and_strassen() { return kAlgorithms;
     left += left_stride(depth);
     right += factor_stride(depth) - depth;
   }
-}
-
-void finish_sums(const TileContext& context, const ColumnTerms& columns, const PanelSums* sums,
-                 std::span<std::byte* const> rows, const RowTerms* row_terms) {
-  microkernel::visit_output<U32x4>(
-      context, [&]<class T>(T) { finish_as<T>(context, columns, sums, rows, row_terms); });
 }
 
 }  // namespace quant8::inline kernels

@@ -6,14 +6,14 @@
 // A tile is the rows that an algorithm takes together, and a block is its panels. Tiles go through
 // the loops in groups.
 
-#include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/epilogue.h"
 
 namespace quant8::inline kernels {
 
-inline constexpr size_t kRowsPerTile = 4;
 inline constexpr size_t kGroupTiles = 4;
-inline constexpr size_t kMostTileReads = 16;
+inline constexpr size_t kMostTileReads = 36;
 inline constexpr size_t kMostBlockPanels = 4;
+inline constexpr size_t kMostTileSums = 16;  // rows times panels
 inline constexpr size_t kMostProducts = 49;
 
 // Left factors lie by product, by pair of depths, and then by tile. They are made this much depth
@@ -27,8 +27,18 @@ inline size_t left_stride(size_t depth) {
   return factor_stride(divide_up(depth, kDepthChunk) * kGroupTiles);
 }
 
+// Writes a factor of each product in turn.
+template <class V>
+auto factor_writer(V* next, size_t stride) {
+  return [next, stride](size_t /*product*/, V factor) mutable {
+    *next = factor;
+    next += stride;
+    // The barrier stops the compiler from keeping an address for each product, which would spill.
+    __asm__("" : "+r"(next));
+  };
+}
+
 using TileReads = std::array<const uint8_t*, kMostTileReads>;
-using PanelSums = std::array<simd::U32x4, 2>;
 using GroupSums = std::array<PanelSums, kGroupTiles>;
 
 struct BlockOfPanels {
@@ -42,7 +52,7 @@ struct BlockOfPanels {
 // What the rows of a tile are.
 enum class Tiling : uint8_t {
   kRows,     // of a matrix
-  kSquares,  // 2 by 2 windows of 3 by 3 taps
+  kSquares,  // windows of 3 by 3 taps
   kLines,    // windows along one axis, a dilation apart, whose taps are taken kLineTaps at a time
 };
 
@@ -52,6 +62,8 @@ inline constexpr size_t kLineTaps = 4;
 struct BilinearAlgorithm {
   std::string_view name;
   Tiling tiling;
+  size_t tile_side;  // how many rows a tile has along an axis
+  int extra_bits;    // that its sums have, until they are scaled back
   size_t block_panels;
   size_t products;
   // `flip` turns signed codes into digits.
@@ -61,15 +73,15 @@ struct BilinearAlgorithm {
                           simd::I16x8* factors);
   // The sums lie by panel, by tile, and then by row.
   void (*combine)(const GroupSums* products, PanelSums* sums);
+
+  size_t tile_rows() const {
+    return tiling == Tiling::kSquares ? tile_side * tile_side : tile_side;
+  }
 };
 
 std::span<const BilinearAlgorithm> winograd_and_strassen();
 
 void multiply_factors(const simd::I16x8* left, const simd::I16x8* right, size_t depth, size_t count,
                       GroupSums* products);
-
-// `rows` point at column 0 of the output. `row_terms` is null, or has the terms of each.
-void finish_sums(const TileContext& context, const ColumnTerms& columns, const PanelSums* sums,
-                 std::span<std::byte* const> rows, const RowTerms* row_terms);
 
 }  // namespace quant8::inline kernels

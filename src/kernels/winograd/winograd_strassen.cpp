@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "kernels/gemm/digits.h"
 #include "kernels/gemm/epilogue.h"
+#include "kernels/winograd/digit_images.h"
 #include "kernels/winograd/square_tile.h"
 
 namespace quant8::inline kernels {
@@ -16,48 +18,51 @@ constexpr size_t kBandBytes = 192 * 1024;
 constexpr size_t kLeastBandGroups = 12;
 constexpr size_t kMostGroupBytes = 400 * 1024;
 
+// Of a tile that isn't a square.
+constexpr size_t kLineRows = 4;
+
 size_t row_count(const Window& window) { return window.y.output * window.x.output; }
 
 bool is_pointwise(const WindowAxis& axis) {
   return axis.taps == 1 && axis.stride == 1 && !axis.reads_padding() && axis.input == axis.output;
 }
 
-bool fits(const BilinearAlgorithm& algorithm, const Window& window, const PackedMatrix& right) {
+bool fits(const BilinearAlgorithm& algorithm, const LeftOperand& left, const PackedMatrix& right) {
+  const Window& window = left.window;
   if (window.channels == 0 || window.channels % (2 * algorithm.block_panels) != 0) return false;
-  // Winograd's sums are scaled up, as they would be for codes of two or three more bits.
-  switch (algorithm.tiling) {
-    case Tiling::kRows: return is_pointwise(window.y) && is_pointwise(window.x);
-    case Tiling::kSquares: return has_square_tiles(window) && sums_fit(right, {}, 8 + 2);
-    default:
-      return window.y.stride == 1 && window.y.output / kRowsPerTile >= window.y.dilation &&
-             is_pointwise(window.x) && window.channels % kDepthChunk == 0 &&
-             sums_fit(right, {}, 8 + 3);
-  }
+  // Winograd's sums are scaled up, as they would be for codes of more bits.
+  if (algorithm.extra_bits > 0 && !sums_fit(right, {}, 8 + algorithm.extra_bits)) return false;
+  if (algorithm.tiling == Tiling::kSquares) return has_square_tiles(window, algorithm.tile_side);
+  // Only squares save enough to make up for two digits.
+  if (!is_8_bit(left.dtype) || !is_pointwise(window.x)) return false;
+  if (algorithm.tiling == Tiling::kRows) return is_pointwise(window.y);
+  return window.y.stride == 1 && window.y.output / algorithm.tile_side >= window.y.dilation &&
+         window.channels % kDepthChunk == 0;
 }
 
 // How many pixels lie between the taps of a line, and between the windows of its tiles.
 size_t line_spacing(const Window& window) { return window.y.dilation * window.x.output; }
 
-size_t tile_count(Tiling tiling, const Window& window) {
-  if (tiling == Tiling::kSquares) return square_count(window);
-  const size_t spacing = tiling == Tiling::kLines ? line_spacing(window) : 1;
-  return divide_up(row_count(window), kRowsPerTile * spacing) * spacing;
+size_t tile_count(const BilinearAlgorithm& algorithm, const Window& window) {
+  if (algorithm.tiling == Tiling::kSquares) return square_count(window, algorithm.tile_side);
+  const size_t spacing = algorithm.tiling == Tiling::kLines ? line_spacing(window) : 1;
+  return divide_up(row_count(window), algorithm.tile_side * spacing) * spacing;
 }
 
 // How a product is cut up. What doesn't divide evenly is filled with repeats.
 struct Cuts {
   size_t tap_sets;  // a line's lie one after another in the depth
   size_t depth;
-  size_t tiles;
+  size_t tiles;  // one for each digit of the codes
   size_t groups;
   size_t blocks;
   size_t group_vectors;
   size_t bands;
 
-  Cuts(const BilinearAlgorithm& algorithm, const Window& window, size_t columns)
-      : tap_sets(algorithm.tiling == Tiling::kLines ? divide_up(window.y.taps, kLineTaps) : 1),
-        depth(tap_sets * window.channels / algorithm.block_panels),
-        tiles(tile_count(algorithm.tiling, window)),
+  Cuts(const BilinearAlgorithm& algorithm, const LeftOperand& left, size_t columns)
+      : tap_sets(algorithm.tiling == Tiling::kLines ? divide_up(left.window.y.taps, kLineTaps) : 1),
+        depth(tap_sets * left.window.channels / algorithm.block_panels),
+        tiles(tile_count(algorithm, left.window) * digit_count(left.dtype)),
         groups(divide_up(tiles, kGroupTiles)),
         blocks(divide_up(panel_count(columns), algorithm.block_panels)),
         group_vectors(algorithm.products * left_stride(depth)),
@@ -94,23 +99,22 @@ class BilinearGemm {
  public:
   BilinearGemm(const BilinearAlgorithm& algorithm, const LeftOperand& left,
                const PackedMatrix& right, const GemmOutput& output, Scratch::Frame& frame)
-      : context_(finish_context(output)),
+      : context_(finish_context(left, output)),
         algorithm_(algorithm),
         left_(left),
         right_(right),
         output_(output),
-        cuts_(algorithm, left.window, right.columns),
+        cuts_(algorithm, left, right.columns),
         band_groups_(divide_up(cuts_.groups, cuts_.bands)),
-        column_terms_(column_terms(left, left.affine.zero_point(0) - lowest_code(left.dtype), right,
+        digits_(left, frame),
+        // The zero point of 16-bit codes is taken off when their digits are joined.
+        column_terms_(column_terms(left, digits_.count() == 1 ? digits_.zero_point(0) : 0, right,
                                    right.planes[0], output, frame)),
-        padding_(frame.take<uint8_t>(left.window.channels)),
         left_factors_(frame, uint64_t{band_groups_} * cuts_.group_vectors),
         right_factors_(frame, uint64_t{algorithm.products} * factor_stride(cuts_.depth)),
-        targets_(frame, band_groups_ * kGroupTiles * kRowsPerTile),
+        targets_(frame, band_groups_ * group_rows_),
         held_band_(frame, 1) {
-    if (has_row_parameters(left, output))
-      row_terms_ = {frame, band_groups_ * kGroupTiles * kRowsPerTile};
-    std::memset(padding_, left.affine.zero_point(0), left.window.channels);
+    if (has_row_parameters(left, output)) row_terms_ = {frame, band_groups_ * group_rows_};
     for (size_t thread = 0; thread < thread_count(); ++thread) *held_band_[thread] = cuts_.bands;
   }
 
@@ -127,7 +131,7 @@ class BilinearGemm {
 
  private:
   const uint8_t* source(size_t pixel) const {
-    return static_cast<const uint8_t*>(left_.data) + pixel * left_.window.pixel_stride;
+    return digits_.image(0) + pixel * digits_.pixel_stride();
   }
 
   std::byte* target(size_t row) const {
@@ -135,32 +139,37 @@ class BilinearGemm {
   }
 
   void locate_rows(size_t tile, TileReads& reads, std::byte** targets) const {
-    for (size_t i = 0; i < kRowsPerTile; ++i) {
-      const size_t row = std::min(tile * kRowsPerTile + i, row_count(left_.window) - 1);
+    for (size_t i = 0; i < kLineRows; ++i) {
+      const size_t row = std::min(tile * kLineRows + i, row_count(left_.window) - 1);
       reads[i] = source(row);
       targets[i] = target(row);
     }
   }
 
   void locate_windows(size_t tile, TileReads& reads, std::byte** targets) const {
-    const SquareTile square(left_.window, tile);
-    square.locate_reads(left_, padding_, reads);
-    for (size_t i = 0; i < kRowsPerTile; ++i) targets[i] = target(square.output_row(i));
+    const size_t side = algorithm_.tile_side;
+    const size_t digit = tile % digits_.count();
+    const SquareTile square(left_.window, side, tile / digits_.count());
+    square.locate_reads(digits_.image(digit), digits_.pixel_stride(), digits_.padding(digit),
+                        reads);
+    for (size_t y = 0; y < side; ++y) {
+      for (size_t x = 0; x < side; ++x) *targets++ = target(square.output_row(y, x));
+    }
   }
 
   void locate_line(size_t tile, size_t tap_set, TileReads& reads, std::byte** targets) const {
     const Window& window = left_.window;
     const size_t spacing = line_spacing(window);
-    const size_t span = kRowsPerTile * spacing;
+    const size_t span = kLineRows * spacing;
     const size_t first = std::min(tile / spacing * span, row_count(window) - span) + tile % spacing;
-    for (size_t i = 0; i < kRowsPerTile + kLineTaps - 1; ++i) {
+    for (size_t i = 0; i < kLineRows + kLineTaps - 1; ++i) {
       // It wraps before the image.
       const uint64_t pixel = first + uint64_t{tap_set * kLineTaps + i} * spacing -
                              uint64_t{window.y.pad_before} * window.x.input;
-      reads[i] =
-          pixel < window.y.input * window.x.input ? source(static_cast<size_t>(pixel)) : padding_;
+      reads[i] = pixel < window.y.input * window.x.input ? source(static_cast<size_t>(pixel))
+                                                         : digits_.padding(0);
     }
-    for (size_t i = 0; i < kRowsPerTile; ++i) targets[i] = target(first + i * spacing);
+    for (size_t i = 0; i < kLineRows; ++i) targets[i] = target(first + i * spacing);
   }
 
   void transform_group(size_t group, std::byte** targets, I16x8* factors) const {
@@ -169,26 +178,26 @@ class BilinearGemm {
       TileReads reads[kGroupTiles];
 #pragma GCC unroll 1
       for (size_t i = 0; i < kGroupTiles; ++i) {
-        const size_t tile = std::min(group * kGroupTiles + i, cuts_.tiles - 1);
-        std::byte** rows = targets + i * kRowsPerTile;
+        size_t tile = group * kGroupTiles + i;
+        while (tile >= cuts_.tiles) tile -= digits_.count();
+        std::byte** rows = targets + i * algorithm_.tile_rows();
         switch (algorithm_.tiling) {
           case Tiling::kRows: locate_rows(tile, reads[i], rows); break;
           case Tiling::kSquares: locate_windows(tile, reads[i], rows); break;
           default: locate_line(tile, tap_set, reads[i], rows);
         }
       }
-      algorithm_.transform_left(reads, left_.dtype == DType::kInt8 ? 128 : 0, depth,
-                                left_stride(cuts_.depth),
+      algorithm_.transform_left(reads, digits_.flip(), depth, left_stride(cuts_.depth),
                                 factors + tap_set * depth / kDepthChunk * kGroupTiles);
     }
   }
 
   void transform_band(size_t first_group, size_t groups, size_t thread) const {
     for (size_t i = 0; i < groups; ++i) {
-      transform_group(first_group + i, targets_[thread] + i * kGroupTiles * kRowsPerTile,
+      transform_group(first_group + i, targets_[thread] + i * group_rows_,
                       left_factors_[thread] + i * cuts_.group_vectors);
     }
-    for (size_t i = 0; row_terms_ && i < groups * kGroupTiles * kRowsPerTile; ++i) {
+    for (size_t i = 0; row_terms_ && i < groups * group_rows_; ++i) {
       const size_t row = static_cast<size_t>(targets_[thread][i] - target(0)) / row_bytes_;
       row_terms_[thread][i] = row_scaling(context_, left_, output_, row);
     }
@@ -219,6 +228,20 @@ class BilinearGemm {
     }
   }
 
+  void finish(const ColumnTerms& columns, PanelSums* sums, size_t group, size_t thread) const {
+    std::byte* const* targets = targets_[thread] + group * group_rows_;
+    const RowTerms* terms = row_terms_ ? row_terms_[thread] + group * group_rows_ : nullptr;
+    if (digits_.count() == 1)
+      return finish_sums(context_, columns, sums, {targets, group_rows_}, terms);
+    const size_t rows = algorithm_.tile_rows();
+    for (size_t first = 0; first < group_rows_; first += 2 * rows) {
+      Floats totals[kMostTileSums];
+      digits_.join(columns, sums + first, sums + first + rows, {totals, rows});
+      finish_totals(context_, columns, totals, {targets + first, rows},
+                    terms != nullptr ? terms + first : nullptr);
+    }
+  }
+
   void multiply(size_t band, size_t first_block, size_t last_block, size_t thread) const {
     const auto start_of = [&](uint64_t i) {
       return static_cast<size_t>(i * cuts_.groups / cuts_.bands);
@@ -226,20 +249,16 @@ class BilinearGemm {
     const size_t groups = start_of(band + 1) - start_of(band);
     if (std::exchange(*held_band_[thread], band) != band)
       transform_band(start_of(band), groups, thread);
-    const size_t rows = kGroupTiles * kRowsPerTile;
     for (size_t block = first_block; block < last_block; ++block) {
       transform_block(block, thread);
       for (size_t group = 0; group < groups; ++group) {
         GroupSums products[kMostProducts];
-        PanelSums sums[kMostBlockPanels * kGroupTiles * kRowsPerTile];
+        PanelSums sums[kGroupTiles * kMostTileSums];
         multiply_factors(left_factors_[thread] + group * cuts_.group_vectors,
                          right_factors_[thread], cuts_.depth, algorithm_.products, products);
         algorithm_.combine(products, sums);
-        for (size_t i = 0; i < algorithm_.block_panels; ++i) {
-          finish_sums(context_, column_terms_[panel_of(block, i)], sums + i * rows,
-                      {targets_[thread] + group * rows, rows},
-                      row_terms_ ? row_terms_[thread] + group * rows : nullptr);
-        }
+        for (size_t i = 0; i < algorithm_.block_panels; ++i)
+          finish(column_terms_[panel_of(block, i)], sums + i * group_rows_, group, thread);
       }
     }
   }
@@ -252,8 +271,9 @@ class BilinearGemm {
   size_t row_bytes_ = output_.row_stride * size_of(output_.dtype);
   Cuts cuts_;
   size_t band_groups_;
+  size_t group_rows_ = kGroupTiles * algorithm_.tile_rows();
+  DigitImages digits_;
   const ColumnTerms* column_terms_;
-  uint8_t* padding_;  // a pixel of zero points
   PerThread<I16x8> left_factors_;
   PerThread<I16x8> right_factors_;
   PerThread<std::byte*> targets_;
@@ -263,22 +283,21 @@ class BilinearGemm {
 
 }  // namespace
 
-const BilinearAlgorithm* choose_winograd_or_strassen(const LeftOperand& left,
-                                                     const PackedMatrix& right,
-                                                     const GemmOutput& output) {
-  if (right.kernel != &widening_microkernel() || !is_8_bit(left.dtype) || right.planes.size() > 1 ||
-      right.columns < kPanelColumns || has_row_offsets(left, output)) {
-    return nullptr;
+BilinearChoice choose_winograd_or_strassen(const LeftOperand& left, const PackedMatrix& right,
+                                           const GemmOutput& output) {
+  if (right.kernel != &widening_microkernel() || right.planes.size() > 1 || !right.slices.empty() ||
+      right.columns < kPanelColumns) {
+    return {};
   }
-  const BilinearAlgorithm* best = nullptr;
-  double least = plain_cost(left.window, right.columns);
+  const double passes = is_8_bit(left.dtype) || sums_fit(right, output, 16) ? 1 : 2;
+  BilinearChoice best = {nullptr, passes * plain_cost(left.window, right.columns)};
+  if (has_row_offsets(left, output)) return best;
   for (const BilinearAlgorithm& algorithm : winograd_and_strassen()) {
-    if (!fits(algorithm, left.window, right)) continue;
-    const Cuts cuts(algorithm, left.window, right.columns);
+    if (!fits(algorithm, left, right)) continue;
+    const Cuts cuts(algorithm, left, right.columns);
     const double cost = cost_of(algorithm, cuts);
-    if (cost >= least || cuts.group_vectors > kMostGroupBytes / sizeof(I16x8)) continue;
-    best = &algorithm;
-    least = cost;
+    if (cost < best.cycles && cuts.group_vectors <= kMostGroupBytes / sizeof(I16x8))
+      best = {&algorithm, cost};
   }
   return best;
 }

@@ -11,10 +11,15 @@ namespace quant8::inline kernels {
 
 struct BilinearAlgorithm;
 
-// The one that should take the least time, or null if that is the plain product.
-const BilinearAlgorithm* choose_winograd_or_strassen(const LeftOperand& left,
-                                                     const PackedMatrix& right,
-                                                     const GemmOutput& output);
+struct BilinearChoice {
+  const BilinearAlgorithm* algorithm = nullptr;  // null for the plain product
+  double cycles = 0;                             // an estimate, without the epilogue
+};
+
+// The one that should take the least time. It is empty unless the weights are 8-bit codes to be
+// widened.
+BilinearChoice choose_winograd_or_strassen(const LeftOperand& left, const PackedMatrix& right,
+                                           const GemmOutput& output);
 
 void winograd_strassen_gemm(const BilinearAlgorithm& algorithm, const LeftOperand& left,
                             const PackedMatrix& right, const GemmOutput& output, Scratch& scratch);

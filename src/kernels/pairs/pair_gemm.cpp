@@ -1,0 +1,285 @@
+#include "kernels/pairs/pair_gemm.h"
+
+#include "kernels/gemm/bands.h"
+#include "kernels/gemm/digits.h"
+
+namespace quant8::inline kernels {
+namespace {
+
+using namespace simd;
+
+// Staged rows and a block of narrowed weights stay in the L2 cache together.
+constexpr size_t kStagedBytes = 160 * 1024;
+constexpr size_t kBlockBytes = 48 * 1024;
+
+size_t doubles_per_segment(size_t length) { return divide_up(length, 2 * kStepDepth); }
+
+size_t double_count(const PackedMatrix& right) {
+  return right.segments * doubles_per_segment(right.segment_length);
+}
+
+// How many rows are staged at a time. Each time, all weights are narrowed again.
+size_t staged_row_count(const PackedMatrix& right) {
+  constexpr size_t kMostRows = 512;
+  const size_t rows = kStagedBytes / sizeof(DoubleStep) * kTileRows / double_count(right);
+  return std::clamp(rows / kPassRows * kPassRows, 2 * kPassRows, kMostRows);
+}
+
+uint8_t zero_digit(const LeftOperand& left, size_t row) {
+  return static_cast<uint8_t>(digit_of(left.affine.zero_point(row), lowest_code(left.dtype), 0));
+}
+
+uint8_t center_of(const LeftOperand& left, std::optional<uint8_t> center, size_t row) {
+  return center && left.affine.zero_points.varies() ? zero_digit(left, row) : center.value_or(0);
+}
+
+uint8_t flip_of(const LeftOperand& left) { return static_cast<uint8_t>(lowest_code(left.dtype)); }
+
+// A segment's padding holds whatever weights follow, since the staged codes are zeros there.
+[[gnu::noinline]] void narrow_panels(const PackedMatrix& right, size_t first, size_t count,
+                                     uint8_t flip, U8x16* vectors) {
+  const size_t segment_bytes = right.panel_size() / right.segments;
+  const std::byte* segment = right.planes[0].panels.data() + first * right.panel_size();
+  const U8x16 low_flips = U8x16{} + static_cast<uint8_t>(flip ^ folded::kLowOffset);
+  const U8x16 high_flips = U8x16{} + flip;
+  const I16x8 low_bytes = constant_16<255>;
+  const size_t steps = 2 * doubles_per_segment(right.segment_length);
+  for (size_t i = 0; i < count * right.segments; ++i, segment += segment_bytes) {
+    const auto* source = reinterpret_cast<const U32x4*>(segment);
+    for (const U8x16* end = vectors + 2 * steps; vectors != end; vectors += 2, source += 2) {
+      const auto [a, b] = interleave(source[0], source[1]);
+      vectors[0] = narrow_to_uint8(as<I16x8>(a) & low_bytes, as<I16x8>(b) & low_bytes) ^ low_flips;
+      vectors[1] = as<U8x16>(narrow_to_int8(as<I16x8>(a) >> 8, as<I16x8>(b) >> 8)) ^ high_flips;
+    }
+  }
+}
+
+class PairProduct {
+ public:
+  PairProduct(const PairPlan& plan, const LeftOperand& left, const PackedMatrix& right,
+              const GemmOutput& output, Scratch::Frame& frame, size_t band_height)
+      : context_(finish_context(left, output)),
+        left_(left),
+        right_(right),
+        output_(output),
+        center_(plan.center),
+        multiply_pairs_(center_ ? plan.loops->signed_left : plan.loops->unsigned_left),
+        staging_(left, left.dtype, 0, frame, band_height),
+        segment_offsets_(staging_.segment_offsets(right.segments, frame)),
+        steps_(2 * double_count(right)),
+        most_rows_(std::min(staged_row_count(right),
+                            round_up(band_height * left.window.x.output, kTileRows))),
+        block_panels_(
+            std::min(kBlockBytes / kStepWeightBytes / steps_ + 1, panel_count(right.columns))),
+        column_terms_(column_terms(left, zero_point(0), right, right.planes[0], output, frame)),
+        windows_(frame, band_height * left.window.x.output + kTileRows),
+        centers_(frame, most_rows_),
+        tiles_(frame, most_rows_ / kTileRows + 1),
+        doubles_(frame, uint64_t{most_rows_} / kTileRows * steps_ / 2),
+        singles_(frame, (uint64_t{most_rows_} / kTileRows + kMostSinglesPerStep) * steps_),
+        weights_(frame, uint64_t{block_panels_} * steps_ * 2) {
+    const std::vector<int32_t>& zero_points = right.planes[0].zero_points;
+    has_one_zero_point_ =
+        std::ranges::count(zero_points, zero_points[0]) == std::ssize(zero_points);
+    weight_offset_ = (center_ ? 128 : 0) + (has_one_zero_point_ ? zero_points[0] : 0);
+    context_.has_row_offsets = !has_one_zero_point_ || has_row_offsets(left, output);
+    if (!has_one_zero_point_ || has_row_parameters(left, output)) row_terms_ = {frame, most_rows_};
+  }
+
+  void multiply(const Band& band, std::byte* target, size_t thread) const {
+    const std::span windows = staging_.stage_windows(band, windows_[thread], thread);
+    // A short last tile repeats its last row.
+    std::fill_n(windows.data() + windows.size(), kTileRows, windows.back());
+    const size_t first_row = band.first_row * left_.window.x.output;
+    // Even shares, since a short last one would narrow all weights for few rows.
+    const size_t share =
+        round_up(divide_up(windows.size(), divide_up(windows.size(), most_rows_)), kTileRows);
+    for (size_t done = 0, rows = 0; done < windows.size(); done += rows) {
+      rows = stage_rows(windows.subspan(done, std::min(share, windows.size() - done)),
+                        first_row + done, thread);
+      for (size_t panel = band.first_panel; panel < band.last_panel; panel += block_panels_) {
+        multiply_block(rows, panel, std::min(block_panels_, band.last_panel - panel),
+                       target + done * output_stride_, thread);
+      }
+    }
+  }
+
+ private:
+  // Of the staged codes.
+  int32_t zero_point(size_t row) const {
+    return zero_digit(left_, row) - center_of(left_, center_, row);
+  }
+
+  // Returns how many rows it took. That is fewer than given if their excess fills its list.
+  size_t stage_rows(std::span<const std::byte*> windows, size_t first_row, size_t thread) const {
+    const size_t padded = round_up(windows.size(), kTileRows);
+    const auto row_of = [&](size_t i) { return first_row + std::min(i, windows.size() - 1); };
+    const std::span centers(centers_[thread],
+                            left_.affine.zero_points.varies() ? padded : kTileRows);
+    for (size_t i = 0; i < centers.size(); ++i) centers[i] = center_of(left_, center_, row_of(i));
+    StagedTile* tiles = tiles_[thread];
+    tiles->doubles = doubles_[thread];
+    tiles->singles = singles_[thread];
+    const size_t done = stage_steps({.rows = {windows.data(), padded},
+                                     .segment_offsets = segment_offsets_,
+                                     .segment_length = right_.segment_length,
+                                     .flip = flip_of(left_),
+                                     .is_signed = center_.has_value(),
+                                     .centers = centers,
+                                     .weight_offset = weight_offset_},
+                                    tiles, tiles->singles + most_rows_ / kTileRows * steps_);
+    for (size_t i = 0; row_terms_ && i < done; ++i)
+      row_terms_[thread][i] = row_terms(row_of(i), tiles[i / kTileRows].sums[i % kTileRows]);
+    return std::min(done, windows.size());
+  }
+
+  RowTerms row_terms(size_t row, uint32_t sum) const {
+    RowTerms terms = row_scaling(context_, left_, output_, row);
+    terms.sum = has_one_zero_point_ ? 0 : sum;
+    terms.zero_point = static_cast<uint32_t>(zero_point(row) - zero_point(0));
+    terms.bias = static_cast<uint32_t>(output_.row_bias.at(row, 0));
+    return terms;
+  }
+
+  void multiply_block(size_t rows, size_t first_panel, size_t panels, std::byte* target,
+                      size_t thread) const {
+    narrow_panels(right_, first_panel, panels, center_ ? 128 : 0, weights_[thread]);
+    for (size_t first = 0; first < rows; first += kPassRows) {
+      const PairPass pass = {.tiles = tiles_[thread] + first / kTileRows,
+                             .rows = std::min(kPassRows, rows - first),
+                             .has_starts = weight_offset_ != 0,
+                             .panels = reinterpret_cast<const std::byte*>(weights_[thread]),
+                             .panel_bytes = steps_ * kStepWeightBytes,
+                             .columns = {column_terms_ + first_panel, panels},
+                             .output = target + first * output_stride_,
+                             .output_stride = output_stride_,
+                             .row_terms = row_terms_ ? row_terms_[thread] + first : nullptr};
+      multiply_pairs_(context_, pass);
+      apply_post_ops(output_, pass.columns, pass.output, pass.rows);
+    }
+  }
+
+  TileContext context_;
+  const LeftOperand& left_;
+  const PackedMatrix& right_;
+  const GemmOutput& output_;
+  size_t output_stride_ = output_.row_stride * size_of(output_.dtype);
+  std::optional<uint8_t> center_;
+  PairLoops::Function multiply_pairs_;
+  Staging staging_;
+  std::span<const size_t> segment_offsets_;
+  size_t steps_;  // of a row
+  size_t most_rows_;
+  size_t block_panels_;
+  bool has_one_zero_point_ = true;
+  int32_t weight_offset_ = 0;  // that all narrowed weights have
+  const ColumnTerms* column_terms_;
+  PerThread<const std::byte*> windows_;
+  PerThread<uint32_t> centers_;
+  PerThread<StagedTile> tiles_;
+  PerThread<DoubleStep> doubles_;
+  PerThread<SingleStep> singles_;
+  PerThread<U8x16> weights_;
+  PerThread<RowTerms> row_terms_;
+};
+
+// What a tile's double step becomes, on average.
+struct StepShares {
+  double doubles = 1;
+  double singles = 0;
+  double mean_code = 0;  // as staged
+};
+
+// Judges by tiles from all over the image.
+StepShares sample_steps(const LeftOperand& left, size_t segment_length,
+                        std::optional<uint8_t> center) {
+  constexpr size_t kTiles = 24;
+  constexpr size_t kMostSteps = 8;
+  const Window& window = left.window;
+  const size_t pixels = window.y.input * window.x.input;
+  const size_t size = (pixels - 1) * window.pixel_stride + window.channels;
+  const size_t length = std::min({segment_length, kMostSteps * kStepDepth, size});
+  const size_t places = std::max(window.channels, length) - length + 1;
+  std::array<const std::byte*, kTiles * kTileRows> rows;
+  std::array<uint32_t, rows.size()> centers;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    // Steps of the golden ratio spread evenly, and fall in with no width of an image.
+    const auto tile = static_cast<uint32_t>(i / kTileRows + 1);
+    const auto first = static_cast<size_t>(uint64_t{tile * 0x9e3779b9} * pixels >> 32);
+    const size_t pixel = std::min(first + i % kTileRows, pixels - 1);
+    const size_t start = pixel * window.pixel_stride + tile * length % places;
+    rows[i] = static_cast<const std::byte*>(left.data) + std::min(start, size - length);
+    centers[i] = center_of(left, center, pixel);
+  }
+  DoubleStep doubles[kTiles * kMostSteps / 2];
+  SingleStep singles[kTiles * kMostSteps * kMostSinglesPerStep];
+  StagedTile tiles[kTiles + 1];
+  tiles[0] = {doubles, singles};
+  const size_t no_offset = 0;
+  stage_steps({rows, {&no_offset, 1}, length, flip_of(left), center.has_value(), centers}, tiles,
+              std::end(singles));
+  int32_t sum = 0;
+  for (const StagedTile& tile : std::span(tiles, kTiles))
+    sum += static_cast<int32_t>(tile.sums[0] + tile.sums[1] + tile.sums[2] + tile.sums[3]);
+  const auto total = static_cast<double>(kTiles * doubles_per_segment(length));
+  return {static_cast<double>(tiles[kTiles].doubles - doubles) / total,
+          static_cast<double>(tiles[kTiles].singles - singles) / total,
+          sum / static_cast<double>(rows.size() * length)};
+}
+
+// Costs are in cycles, as measured on x86-64, and leave out the epilogue as Winograd's do.
+constexpr double kDoubleCost = 14.3;  // of a tile against a panel
+constexpr double kSingleCost = 8.8;
+constexpr double kStagingCost = 5;  // of a tile's double step, beyond what widening it would take
+constexpr double kSplittingCost = 10;
+constexpr double kNarrowingCost = 7;
+constexpr double kSamplingCost = 3000;
+
+double cost_of(const Window& window, const PackedMatrix& right, StepShares shares) {
+  const size_t rows = window.y.output * window.x.output;
+  const auto tiles = static_cast<double>(divide_up(rows, kTileRows));
+  const auto panels = static_cast<double>(panel_count(right.columns));
+  const auto narrowings = static_cast<double>(divide_up(rows, staged_row_count(right)));
+  const double multiplying = shares.doubles * kDoubleCost + shares.singles * kSingleCost;
+  const double staging = kStagingCost + shares.singles * kSplittingCost;
+  return static_cast<double>(double_count(right)) *
+         (tiles * (panels * multiplying + staging) + panels * narrowings * kNarrowingCost);
+}
+
+}  // namespace
+
+std::optional<PairPlan> plan_pairs(const PairLoops* loops, const LeftOperand& left,
+                                   const PackedMatrix& right, double cycles) {
+  const Window& window = left.window;
+  if (loops == nullptr || cycles <= kSamplingCost || !is_8_bit(left.dtype) || right.segments == 0 ||
+      window.y.output * window.x.output < 2 * kTileRows || window.y.input * window.x.input == 0 ||
+      cost_of(window, right, {}) + kSamplingCost >= cycles) {
+    return std::nullopt;
+  }
+  // From here, four codes have more room above a center than above the lowest code.
+  constexpr uint8_t kLeastCenter = 32;
+  std::optional<uint8_t> center;
+  if (zero_digit(left, 0) >= kLeastCenter) center = zero_digit(left, 0);
+  StepShares shares = sample_steps(left, right.segment_length, center);
+  // Codes may gather far from their zero point, as after a MaxPool.
+  if (const double offset = shares.mean_code;
+      shares.doubles < 0.5 && std::abs(offset) >= kLeastCenter) {
+    const auto mean = static_cast<uint8_t>(std::clamp(center.value_or(0) + offset, 0.0, 255.0));
+    const StepShares centered = sample_steps(left, right.segment_length, mean);
+    if (cost_of(window, right, centered) < cost_of(window, right, shares)) {
+      center = mean;
+      shares = centered;
+    }
+  }
+  if (cost_of(window, right, shares) >= cycles) return std::nullopt;
+  return PairPlan{loops, center};
+}
+
+void pair_gemm(const PairPlan& plan, const LeftOperand& left, const PackedMatrix& right,
+               const GemmOutput& output, Scratch& scratch) {
+  const Bands bands(left.window, right, size_of(left.dtype));
+  Scratch::Frame frame(scratch);
+  bands.multiply(PairProduct(plan, left, right, output, frame, bands.height()), output);
+}
+
+}  // namespace quant8::inline kernels
