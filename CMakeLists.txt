@@ -27,7 +27,8 @@ include_directories(SYSTEM node_modules/protozero/include)
 
 # The kernels are built for speed, and the rest for size. Engines unroll loops of unknown length.
 set(for_speed -O3 "SHELL:-mllvm -unroll-runtime=false" "SHELL:-mllvm -unroll-allow-partial=false")
-set(for_size -Oz -flto)
+# Engines compile a function at its first call, so what a model doesn't need stays out of its callers.
+set(for_size -Oz -flto -finline-hint-functions)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
 # Only the files that select kernels differ between the two builds.
 file(GLOB_RECURSE select_sources CONFIGURE_DEPENDS src/kernels/select.cpp)
