@@ -19,8 +19,10 @@ void check_sums(const Problem& problem, std::optional<uint8_t> center) {
   CAPTURE(problem.rows(), problem.window.channels, problem.columns, center.value_or(-1));
   const std::vector<double> expected = problem.sums();
   for (const PairLoops* loops : {&kEmulated, pair_loops()}) {
-    if (loops != nullptr)
-      REQUIRE(numbers(run_by({loops, center}, problem, {.dtype = DType::kInt32})) == expected);
+    if (loops == nullptr) continue;
+    for (const bool expects_doubles : {false, true})
+      REQUIRE(numbers(run_by({loops, center, expects_doubles}, problem,
+                             {.dtype = DType::kInt32})) == expected);
   }
 }
 
@@ -78,7 +80,7 @@ TEST_CASE("they are exact just under and over what 16 bits hold, beside the larg
   }
 }
 
-TEST_CASE("they are exact across shares of rows and blocks of weights, however much is in excess") {
+TEST_CASE("they are exact across shares of rows and blocks of weights, however large the codes") {
   Random random(3);
   for (const std::optional<uint8_t> center : {std::optional<uint8_t>(), {0}, {128}}) {
     const Problem tall = random_byte_problem(random, Window::of_matrix(1101, 20), 9);

@@ -63,6 +63,7 @@ class PairProduct {
         right_(right),
         output_(output),
         center_(plan.center),
+        expects_doubles_(plan.expects_doubles),
         multiply_pairs_(center_ ? plan.loops->signed_left : plan.loops->unsigned_left),
         staging_(left, left.dtype, 0, frame, band_height),
         segment_offsets_(staging_.segment_offsets(right.segments, frame)),
@@ -76,7 +77,8 @@ class PairProduct {
         centers_(frame, most_rows_),
         tiles_(frame, most_rows_ / kTileRows + 1),
         doubles_(frame, uint64_t{most_rows_} / kTileRows * steps_ / 2),
-        singles_(frame, (uint64_t{most_rows_} / kTileRows + kMostSinglesPerStep) * steps_),
+        singles_(frame, uint64_t{most_rows_} / kTileRows * steps_),
+        wides_(frame, uint64_t{most_rows_} / kTileRows * steps_),
         weights_(frame, uint64_t{block_panels_} * steps_ * 2) {
     const std::vector<int32_t>& zero_points = right.planes[0].zero_points;
     has_one_zero_point_ =
@@ -94,9 +96,9 @@ class PairProduct {
     // Even shares, since a short last one would narrow all weights for few rows.
     const size_t share =
         round_up(divide_up(windows.size(), divide_up(windows.size(), most_rows_)), kTileRows);
-    for (size_t done = 0, rows = 0; done < windows.size(); done += rows) {
-      rows = stage_rows(windows.subspan(done, std::min(share, windows.size() - done)),
-                        first_row + done, thread);
+    for (size_t done = 0; done < windows.size(); done += share) {
+      const size_t rows = std::min(share, windows.size() - done);
+      stage_rows(windows.subspan(done, rows), first_row + done, thread);
       for (size_t panel = band.first_panel; panel < band.last_panel; panel += block_panels_) {
         multiply_block(rows, panel, std::min(block_panels_, band.last_panel - panel),
                        target + done * output_stride_, thread);
@@ -110,27 +112,25 @@ class PairProduct {
     return zero_digit(left_, row) - center_of(left_, center_, row);
   }
 
-  // Returns how many rows it took. That is fewer than given if their excess fills its list.
-  size_t stage_rows(std::span<const std::byte*> windows, size_t first_row, size_t thread) const {
+  void stage_rows(std::span<const std::byte*> windows, size_t first_row, size_t thread) const {
     const size_t padded = round_up(windows.size(), kTileRows);
     const auto row_of = [&](size_t i) { return first_row + std::min(i, windows.size() - 1); };
     const std::span centers(centers_[thread],
                             left_.affine.zero_points.varies() ? padded : kTileRows);
     for (size_t i = 0; i < centers.size(); ++i) centers[i] = center_of(left_, center_, row_of(i));
     StagedTile* tiles = tiles_[thread];
-    tiles->doubles = doubles_[thread];
-    tiles->singles = singles_[thread];
-    const size_t done = stage_steps({.rows = {windows.data(), padded},
-                                     .segment_offsets = segment_offsets_,
-                                     .segment_length = right_.segment_length,
-                                     .flip = flip_of(left_),
-                                     .is_signed = center_.has_value(),
-                                     .centers = centers,
-                                     .weight_offset = weight_offset_},
-                                    tiles, tiles->singles + most_rows_ / kTileRows * steps_);
-    for (size_t i = 0; row_terms_ && i < done; ++i)
+    tiles->steps = {doubles_[thread], singles_[thread], wides_[thread]};
+    stage_steps({.rows = {windows.data(), padded},
+                 .segment_offsets = segment_offsets_,
+                 .segment_length = right_.segment_length,
+                 .flip = flip_of(left_),
+                 .is_signed = center_.has_value(),
+                 .centers = centers,
+                 .weight_offset = weight_offset_,
+                 .expects_doubles = expects_doubles_},
+                tiles);
+    for (size_t i = 0; row_terms_ && i < padded; ++i)
       row_terms_[thread][i] = row_terms(row_of(i), tiles[i / kTileRows].sums[i % kTileRows]);
-    return std::min(done, windows.size());
   }
 
   RowTerms row_terms(size_t row, uint32_t sum) const {
@@ -165,6 +165,7 @@ class PairProduct {
   const GemmOutput& output_;
   size_t output_stride_ = output_.row_stride * size_of(output_.dtype);
   std::optional<uint8_t> center_;
+  bool expects_doubles_;
   PairLoops::Function multiply_pairs_;
   Staging staging_;
   std::span<const size_t> segment_offsets_;
@@ -179,6 +180,7 @@ class PairProduct {
   PerThread<StagedTile> tiles_;
   PerThread<DoubleStep> doubles_;
   PerThread<SingleStep> singles_;
+  PerThread<WideStep> wides_;
   PerThread<U8x16> weights_;
   PerThread<RowTerms> row_terms_;
 };
@@ -187,6 +189,7 @@ class PairProduct {
 struct StepShares {
   double doubles = 1;
   double singles = 0;
+  double wides = 0;
   double mean_code = 0;  // as staged
 };
 
@@ -212,26 +215,29 @@ StepShares sample_steps(const LeftOperand& left, size_t segment_length,
     centers[i] = center_of(left, center, pixel);
   }
   DoubleStep doubles[kTiles * kMostSteps / 2];
-  SingleStep singles[kTiles * kMostSteps * kMostSinglesPerStep];
+  SingleStep singles[kTiles * kMostSteps];
+  WideStep wides[kTiles * kMostSteps];
   StagedTile tiles[kTiles + 1];
-  tiles[0] = {doubles, singles};
+  tiles[0].steps = {doubles, singles, wides};
   const size_t no_offset = 0;
-  stage_steps({rows, {&no_offset, 1}, length, flip_of(left), center.has_value(), centers}, tiles,
-              std::end(singles));
+  stage_steps({rows, {&no_offset, 1}, length, flip_of(left), center.has_value(), centers}, tiles);
   int32_t sum = 0;
   for (const StagedTile& tile : std::span(tiles, kTiles))
     sum += static_cast<int32_t>(tile.sums[0] + tile.sums[1] + tile.sums[2] + tile.sums[3]);
   const auto total = static_cast<double>(kTiles * doubles_per_segment(length));
-  return {static_cast<double>(tiles[kTiles].doubles - doubles) / total,
-          static_cast<double>(tiles[kTiles].singles - singles) / total,
+  const StepLists ends = tiles[kTiles].steps;
+  return {static_cast<double>(ends.doubles - doubles) / total,
+          static_cast<double>(ends.singles - singles) / total,
+          static_cast<double>(ends.wides - wides) / total,
           sum / static_cast<double>(rows.size() * length)};
 }
 
 // Costs are in cycles, as measured on x86-64, and leave out the epilogue as Winograd's do.
 constexpr double kDoubleCost = 14.3;  // of a tile against a panel
 constexpr double kSingleCost = 8.8;
+constexpr double kWideCost = 12.5;
 constexpr double kStagingCost = 5;  // of a tile's double step, beyond what widening it would take
-constexpr double kSplittingCost = 10;
+constexpr double kMispredictionCost = 40;
 constexpr double kNarrowingCost = 7;
 constexpr double kSamplingCost = 3000;
 
@@ -240,8 +246,9 @@ double cost_of(const Window& window, const PackedMatrix& right, StepShares share
   const auto tiles = static_cast<double>(divide_up(rows, kTileRows));
   const auto panels = static_cast<double>(panel_count(right.columns));
   const auto narrowings = static_cast<double>(divide_up(rows, staged_row_count(right)));
-  const double multiplying = shares.doubles * kDoubleCost + shares.singles * kSingleCost;
-  const double staging = kStagingCost + shares.singles * kSplittingCost;
+  const double multiplying =
+      shares.doubles * kDoubleCost + shares.singles * kSingleCost + shares.wides * kWideCost;
+  const double staging = kStagingCost + std::min(shares.wides, 0.5) * kMispredictionCost;
   return static_cast<double>(double_count(right)) *
          (tiles * (panels * multiplying + staging) + panels * narrowings * kNarrowingCost);
 }
@@ -272,7 +279,7 @@ std::optional<PairPlan> plan_pairs(const PairLoops* loops, const LeftOperand& le
     }
   }
   if (cost_of(window, right, shares) >= cycles) return std::nullopt;
-  return PairPlan{loops, center};
+  return PairPlan{loops, center, shares.doubles > 0.85};
 }
 
 void pair_gemm(const PairPlan& plan, const LeftOperand& left, const PackedMatrix& right,

@@ -2,9 +2,8 @@
 
 // x86 without VNNI multiplies bytes twice as fast as widened codes, but adds the products in 16
 // bits. Ordinary weights fill their 8 bits, so they can't promise that this is exact. Activations
-// mostly lie near their zero point, so they can, and what the few large ones have too much is
-// multiplied apart (pair_staging.h). The accumulators are the very same for any input: only the
-// time depends on it.
+// mostly lie near one value, so they can, and the few steps that are too large are widened
+// (pair_staging.h). The accumulators are the very same for any input: only the time depends on it.
 //
 // The weights stay packed for the widening microkernel, and are narrowed a block at a time.
 
@@ -19,6 +18,7 @@ struct PairPlan {
   // Codes that mostly lie near their lowest, as after a Relu, are multiplied as unsigned. Others
   // are signed, less this digit. Rows with their own zero points have those taken off instead.
   std::optional<uint8_t> center;
+  bool expects_doubles = false;
 };
 
 // Samples the left operand. Returns nothing unless pairs should take under `cycles`, which is the

@@ -36,8 +36,8 @@ namespace microkernel {
 using PairInstruction = I16x8 (*)(I8x16 signed_bytes, I8x16 unsigned_bytes);
 
 template <PairInstruction Instruction, bool IsLeftSigned, size_t Steps>
-[[gnu::always_inline]] inline void add_steps(const StagedSteps<Steps>* steps,
-                                             const StagedSteps<Steps>* end, const std::byte* panel,
+[[gnu::always_inline]] inline void add_steps(const StagedStep<Steps>* steps,
+                                             const StagedStep<Steps>* end, const std::byte* panel,
                                              I16x8 ones, U32x4* low, U32x4* high) {
 #pragma GCC unroll 1
   for (; steps != end; ++steps) {
@@ -55,6 +55,28 @@ template <PairInstruction Instruction, bool IsLeftSigned, size_t Steps>
       });
       low[r] += as<U32x4>(dot(pairs[0], ones));
       high[r] += as<U32x4>(dot(pairs[1], ones));
+    });
+  }
+}
+
+template <bool IsLeftSigned>
+[[gnu::always_inline]] inline void add_wide_steps(const WideStep* steps, const WideStep* end,
+                                                  const std::byte* panel, U32x4* low, U32x4* high) {
+  using Weights = std::conditional_t<IsLeftSigned, U16x8, I16x8>;
+  const auto odd = [](U16x8 bytes) { return as<I16x8>(as<Weights>(bytes) >> 8); };
+#pragma GCC unroll 1
+  for (; steps != end; ++steps) {
+    const auto* source = reinterpret_cast<const U16x8*>(panel + steps->weights);
+    const U16x8 first = source[0];
+    const U16x8 second = source[1];
+    unroll(std::integral_constant<size_t, 2>(), [&](size_t parity) {
+      const I16x8 low_weights = odd(parity == 0 ? first << 8 : first);
+      const I16x8 high_weights = odd(parity == 0 ? second << 8 : second);
+      unroll(std::integral_constant<size_t, kTileRows>(), [&](size_t r) {
+        const auto left = as<I16x8>(load_splat_32(&steps->codes[parity][r]));
+        low[r] += as<U32x4>(dot(left, low_weights));
+        high[r] += as<U32x4>(dot(left, high_weights));
+      });
     });
   }
 }
@@ -89,10 +111,11 @@ void multiply_pairs(const TileContext& context, const PairPass& pass) {
         });
       }
       const I16x8 ones = context.ones;
-      add_steps<Instruction, IsLeftSigned>(tile[0].doubles, tile[1].doubles, panel, ones, low,
-                                           high);
-      add_steps<Instruction, IsLeftSigned>(tile[0].singles, tile[1].singles, panel, ones, low,
-                                           high);
+      add_steps<Instruction, IsLeftSigned>(tile[0].steps.doubles, tile[1].steps.doubles, panel,
+                                           ones, low, high);
+      add_steps<Instruction, IsLeftSigned>(tile[0].steps.singles, tile[1].steps.singles, panel,
+                                           ones, low, high);
+      add_wide_steps<IsLeftSigned>(tile[0].steps.wides, tile[1].steps.wides, panel, low, high);
       panel += pass.panel_bytes;
       finish_tile(context, columns, row_terms, low, high, [&](size_t r) { return targets[r]; });
     }

@@ -10,34 +10,14 @@ using namespace simd;
 template <bool IsSigned>
 constexpr int16_t kBudget = IsSigned ? 127 : 256;
 
-// One depth step of a tile, as distances from the center. Unsigned codes have none below it.
-struct Magnitudes {
-  U8x16 above;
-  U8x16 below;
+// One depth step of a tile, with the sums of its pairs' distances above and below the center.
+struct Step {
+  U8x16 digits;
+  I16x8 above;
+  I16x8 below;
 };
 
-// Takes as much of each pair as the budget allows.
-template <bool IsSigned>
-U8x16 take_within(I16x8 budget, U8x16& magnitudes) {
-  const I16x8 first = as<I16x8>(magnitudes) & constant_16<255>;
-  const auto second = as<I16x8>(as<U16x8>(magnitudes) >> 8);
-  const I16x8 of_first = IsSigned ? __builtin_elementwise_min(first, budget) : first;
-  const I16x8 of_second = __builtin_elementwise_min(second, budget - of_first);
-  const auto taken = as<U8x16>(as<U16x8>(of_first) | as<U16x8>(of_second) << 8);
-  magnitudes -= taken;
-  return taken;
-}
-
-template <bool IsSigned>
-[[gnu::always_inline]] inline void append_singles(Magnitudes rest, uint32_t weights, I16x8 budget,
-                                                  SingleStep*& singles) {
-  do {
-    U8x16 codes = take_within<IsSigned>(budget, rest.above);
-    if (IsSigned) codes -= take_within<IsSigned>(budget, rest.below);
-    store(&singles->codes, codes);
-    singles++->weights = weights;
-  } while (is_any_set(as<I16x8>(rest.above | rest.below)));
-}
+I16x8 larger(I16x8 a, I16x8 b) { return __builtin_elementwise_max(a, b); }
 
 // Sixteen bytes that are set, and then as many that aren't.
 constexpr std::array<int8_t, 32> kMasks = {-1, -1, -1, -1, -1, -1, -1, -1,
@@ -53,44 +33,49 @@ template <bool IsSigned>
   const size_t length = source.segment_length;
   const U8x16 flips = U8x16{} + source.flip;
   const I16x8 budget = constant_16<kBudget<IsSigned>>;
-  const auto magnitudes = [&](U32x4 step) -> Magnitudes {
+  const auto measured = [&](U32x4 step) -> Step {
     const auto digits = as<U8x16>(step);
-    if (!IsSigned) return {digits, U8x16{}};
-    return {subtract_saturating(digits, centers), subtract_saturating(centers, digits)};
+    if (!IsSigned) return {digits, add_pairs(digits), I16x8{}};
+    return {digits, add_pairs(subtract_saturating(digits, centers)),
+            add_pairs(subtract_saturating(centers, digits))};
   };
-  DoubleStep* doubles = tile->doubles;
-  SingleStep* singles = tile->singles;
+  const auto are_over = [&](I16x8 above, I16x8 below) {
+    return is_any_set((IsSigned ? larger(above, below) : above) > budget);
+  };
+  auto [doubles, singles, wides] = tile->steps;
+  const auto append_alone = [&](const Step& step, uint32_t weights) __attribute__((always_inline)) {
+    const auto digits = as<U16x8>(step.digits);
+    const U16x8 center = as<U16x8>(centers) >> 8;
+    store(&wides->codes[0], (digits & as<U16x8>(constant_16<255>)) - center);
+    store(&wides->codes[1], (digits >> 8) - center);
+    store(&singles->codes, step.digits - centers);
+    wides->weights = singles->weights = weights;
+    const size_t is_wide = are_over(step.above, step.below) ? 1 : 0;
+    wides += is_wide;
+    singles += 1 - is_wide;
+  };
+  const size_t is_mixed = source.expects_doubles ? 0 : 1;
   U32x4 sums{};
   uint32_t weights = 0;
-  const auto append = [&](Magnitudes a, Magnitudes b) __attribute__((always_inline)) {
-    const auto larger = [](I16x8 x, I16x8 y) { return __builtin_elementwise_max(x, y); };
-    const I16x8 above[] = {add_pairs(a.above), add_pairs(b.above)};
-    I16x8 pairs = larger(above[0], above[1]);
-    I16x8 fours = above[0] + above[1];
-    I16x8 total = fours;
-    if (IsSigned) {
-      const I16x8 below[] = {add_pairs(a.below), add_pairs(b.below)};
-      pairs = larger(pairs, larger(below[0], below[1]));
-      fours = larger(fours, below[0] + below[1]);
-      total -= below[0] + below[1];
-    }
-    sums += as<U32x4>(dot(total, constant_16<1>));
-    if (is_any_set(pairs > budget)) {
-      append_singles<IsSigned>(a, weights, budget, singles);
-      append_singles<IsSigned>(b, weights + kStepWeightBytes, budget, singles);
+  // Where a branch couldn't predict which list takes a step, two get it and one advances.
+  const auto append = [&](const Step& a, const Step& b) __attribute__((always_inline)) {
+    sums += as<U32x4>(dot(a.above + b.above - (a.below + b.below), constant_16<1>));
+    store(&doubles->codes[0], a.digits - centers);
+    store(&doubles->codes[1], b.digits - centers);
+    doubles->weights = weights;
+    const size_t are_apart = are_over(a.above + b.above, a.below + b.below) ? 1 : 0;
+    if ((are_apart | is_mixed) == 0) {
+      ++doubles;
+    } else if (are_over(larger(a.above, b.above), larger(a.below, b.below))) {
+      append_alone(a, weights);
+      append_alone(b, weights + kStepWeightBytes);
     } else {
-      // Which list takes them can't be predicted, so both get them and one advances.
-      const U8x16 first = a.above - a.below;
-      const U8x16 second = b.above - b.below;
-      store(&doubles->codes[0], first);
-      store(&doubles->codes[1], second);
-      store(&singles[0].codes, first);
-      store(&singles[1].codes, second);
-      doubles->weights = singles[0].weights = weights;
+      store(&singles[0].codes, a.digits - centers);
+      store(&singles[1].codes, b.digits - centers);
+      singles[0].weights = weights;
       singles[1].weights = weights + kStepWeightBytes;
-      const size_t apart = is_any_set(fours > budget) ? 1 : 0;
-      doubles += 1 - apart;
-      singles += 2 * apart;
+      doubles += 1 - are_apart;
+      singles += 2 * are_apart;
     }
     weights += 2 * kStepWeightBytes;
   };
@@ -108,31 +93,28 @@ template <bool IsSigned>
           steps[i] = (steps[i] & inside) | (as<U32x4>(centers) & ~inside);
         }
       }
-      append(magnitudes(steps[0]), magnitudes(steps[1]));
-      if (left > 2 * kStepDepth) append(magnitudes(steps[2]), magnitudes(steps[3]));
+      append(measured(steps[0]), measured(steps[1]));
+      if (left > 2 * kStepDepth) append(measured(steps[2]), measured(steps[3]));
     }
   }
   store(&tile->starts, sums * static_cast<uint32_t>(-source.weight_offset));
   store(&tile->sums, sums);
-  tile[1].doubles = doubles;
-  tile[1].singles = singles;
+  tile[1].steps = {doubles, singles, wides};
 }
 
 template <bool IsSigned>
-[[gnu::noinline]] size_t stage(const StepSource source, StagedTile* tile, const SingleStep* full) {
-  size_t done = 0;
-  for (; done < source.rows.size() && tile->singles <= full; done += kTileRows, ++tile) {
-    const size_t center = std::min(done, source.centers.size() - kTileRows);
+[[gnu::noinline]] void stage(const StepSource source, StagedTile* tile) {
+  for (size_t first = 0; first < source.rows.size(); first += kTileRows, ++tile) {
+    const size_t center = std::min(first, source.centers.size() - kTileRows);
     const U32x4 centers = IsSigned ? load<U32x4>(&source.centers[center]) * 0x1010101 : U32x4{};
-    stage_tile<IsSigned>(source, &source.rows[done], as<U8x16>(centers), tile);
+    stage_tile<IsSigned>(source, &source.rows[first], as<U8x16>(centers), tile);
   }
-  return done;
 }
 
 }  // namespace
 
-size_t stage_steps(const StepSource& source, StagedTile* tiles, const SingleStep* full) {
-  return (source.is_signed ? stage<true> : stage<false>)(source, tiles, full);
+void stage_steps(const StepSource& source, StagedTile* tiles) {
+  (source.is_signed ? stage<true> : stage<false>)(source, tiles);
 }
 
 }  // namespace quant8::inline kernels

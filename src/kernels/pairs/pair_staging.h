@@ -4,8 +4,8 @@
 // bits.
 //
 // Two depth steps go together where the four codes that meet in a lane are small enough. Otherwise
-// each goes alone, and where even a pair is too large, further steps take its excess. So each
-// carries the place of its weights.
+// each goes alone, and where even a pair is too large, it is widened. Each kind has a list, so a
+// step carries the place of its weights.
 
 #include "kernels/gemm/microkernel.h"
 
@@ -14,22 +14,24 @@ namespace quant8::inline kernels {
 inline constexpr size_t kStepDepth = 4;
 inline constexpr size_t kStepWeightBytes = kStepDepth * kPanelColumns;
 
-template <size_t Steps>
-struct StagedSteps {
-  std::array<std::array<uint32_t, kTileRows>, Steps> codes;
+template <size_t Vectors>
+struct StagedStep {
+  std::array<std::array<uint32_t, kTileRows>, Vectors> codes;
   uint32_t weights;  // how far into a panel they are, in bytes
 };
 
-using SingleStep = StagedSteps<1>;
-using DoubleStep = StagedSteps<2>;
+using SingleStep = StagedStep<1>;
+using DoubleStep = StagedStep<2>;
+using WideStep = StagedStep<2>;  // the even codes in 16 bits, and then the odd ones
 
-// Two codes that are 255 from their center fill five signed steps.
-inline constexpr size_t kMostSinglesPerStep = 5;
-
-// A tile's steps end where the next tile's start.
-struct StagedTile {
+struct StepLists {
   DoubleStep* doubles;
   SingleStep* singles;
+  WideStep* wides;
+};
+
+struct StagedTile {
+  StepLists steps;                         // they end where the next tile's start
   std::array<uint32_t, kTileRows> starts;  // of each row's sums
   std::array<uint32_t, kTileRows> sums;    // of each row's staged codes
 };
@@ -44,10 +46,11 @@ struct StepSource {
   // Of signed codes, the digit that becomes 0: one for each row, or four for every tile.
   std::span<const uint32_t> centers;
   int32_t weight_offset;  // what the starts take off every weight
+  bool expects_doubles;   // nearly always. It changes only the time.
 };
 
-// The first of `tiles` says where the steps go, and one more than are staged is written. Returns
-// the number of rows staged, which is less than all if the single steps pass `full`.
-size_t stage_steps(const StepSource& source, StagedTile* tiles, const SingleStep* full);
+// The first of `tiles` says where the steps go, and the one after the last where they end. Each
+// list has room for all of the steps.
+void stage_steps(const StepSource& source, StagedTile* tiles);
 
 }  // namespace quant8::inline kernels

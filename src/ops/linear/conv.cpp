@@ -172,10 +172,10 @@ class Conv : public Convolution {
     if (joined != nullptr && joined->data != output.data)
       std::memcpy(output.data, joined->data, joined->byte_size());
     Scratch::Frame frame(run.scratch);
-    if (!is_depthwise()) {
+    if (is_depthwise()) {
+      bias_.add_as_reals(run, 1, output, frame);
+    } else {
       bias_.add(run, 1, output, frame);
-    } else if (run.find(kBiasInput) != nullptr) {
-      output.real_bias = {real_bias(run, 1, frame).values<const float>()};
     }
     convolve(run, left_affine(run, frame), output);
   }

@@ -88,8 +88,19 @@ void Bias::add(const Run& run, float factor, GemmOutput& output, Scratch::Frame&
   if (*is_integer_) {
     output.bias = {bias->values<const int32_t>()};
   } else {
-    output.real_bias = {real_bias(run, factor, frame).values<const float>()};
+    add_as_reals(run, factor, output, frame);
   }
+}
+
+void Bias::add_as_reals(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame) {
+  if (run.find(kBiasInput) == nullptr) return;
+  output.real_bias = {converted_};
+  if (!converted_.empty()) return;
+  const Tensor reals = real_bias(run, factor, frame);
+  output.real_bias = {reals.values<const float>()};
+  const Tensor* constant = run.node.constant_input(kBiasInput);
+  if (constant != nullptr && constant->data != reals.data)
+    converted_.assign(output.real_bias.values.begin(), output.real_bias.values.end());
 }
 
 std::string gemm_kernel_name(const Node& node, const PackedMatrix* packed) {

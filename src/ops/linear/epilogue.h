@@ -58,11 +58,13 @@ Tensor real_bias(const Run& run, float factor, Scratch::Frame& frame);
 // is that of the accumulators, as quantizers normally arrange.
 class Bias {
  public:
-  // Does nothing if the node has none. `factor` and the output's alpha are the same on each run.
+  // Both do nothing if the node has none. `factor` and the output's alpha are the same on each run.
   void add(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame);
+  void add_as_reals(const Run& run, float factor, GemmOutput& output, Scratch::Frame& frame);
 
  private:
   std::optional<bool> is_integer_;
+  std::vector<float> converted_;  // a constant, so that it is converted once
 };
 
 // Such as "int8-gemm-relaxed", for plans.
