@@ -62,7 +62,7 @@ Graph Comparer::prepare_reference(std::string_view model) {
   }
   reference_.emplace(find_selections(graph, false));
   seed_random_nodes(graph);
-  lay_out(graph, {.fuses = false});
+  lay_out(graph);
   return graph;
 }
 

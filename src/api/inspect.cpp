@@ -88,7 +88,7 @@ const Value& unconverted(const Value* value) {
 
 std::vector<RegionInfo> find_regions(Graph& graph) {
   std::vector<RegionInfo> regions;
-  for (const Precision precision : lower(graph, {}))
+  for (const Precision precision : lower(graph))
     regions.push_back({.is_quantized = precision == Precision::kQuantized});
   std::set<std::pair<const void*, std::string>> listed_names;
   const auto add = [&](std::vector<std::string>& list, const std::string& name) {

@@ -42,19 +42,22 @@ Graph load(std::string_view bytes) {
   return graph;
 }
 
-std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations) {
+std::vector<Precision> lower(Graph& graph, bool fuses) {
   for (const Pass& pass : kLoweringPasses) {
-    if (optimizations.fuses || !pass.is_fusion) pass.run(graph);
+    if (fuses || !pass.is_fusion) pass.run(graph);
   }
-  for_each_body(graph, [&](Graph& body) { lower(body, optimizations); });
+  for_each_body(graph, [&](Graph& body) { lower(body, fuses); });
   return assign_regions(graph, precision_of);
 }
 
-void lay_out(Graph& graph, const Optimizations& optimizations) {
-  for_each_body(graph, [&](Graph& body) { lay_out(body, optimizations); });
-  assign_layouts(graph, optimizations.propagates_layouts);
+void lay_out(Graph& graph, bool propagates_layouts) {
+  for_each_body(graph, [&](Graph& body) { lay_out(body, propagates_layouts); });
+  assign_layouts(graph, propagates_layouts);
   fold_constants(graph);
-  if (!optimizations.fuses) return;
+}
+
+void fuse_convolutions(Graph& graph) {
+  for_each_body(graph, fuse_convolutions);
   fuse_pads(graph);
   fuse_epilogues(graph);
 }

@@ -6,19 +6,18 @@
 
 namespace quant8::api {
 
-struct Optimizations {
-  bool fuses = true;
-  bool propagates_layouts = true;
-};
-
 // The graph in the internal opset, with its tensors inferred. Nothing is folded yet.
 Graph load(std::string_view bytes);
 
 // Turns QDQ patterns into nodes on codes, and assigns regions. Returns their precisions.
-std::vector<Precision> lower(Graph& graph, const Optimizations& optimizations);
+std::vector<Precision> lower(Graph& graph, bool fuses = true);
 
-// The last stage before an Executor.
-void lay_out(Graph& graph, const Optimizations& optimizations);
+// After this an Executor can take the graph.
+void lay_out(Graph& graph, bool propagates_layouts = true);
+
+// Merges pads and epilogues into a laid-out graph's convolutions. It changes no bit of a result,
+// but hides the tensors in between.
+void fuse_convolutions(Graph& graph);
 
 // A graph's input or output, as callers see it.
 struct ValueMetadata {

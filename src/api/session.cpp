@@ -51,10 +51,12 @@ Graph prepare(Graph graph, const SessionOptions& options) {
     graph.set_graph_output(i, find_codes(*graph.outputs()[i].value).value, std::nullopt);
   find_io_qtypes(graph);
 
-  const Optimizations optimizations = {options.optimizes, options.optimizes};
-  lower(graph, optimizations);
-  lay_out(graph, optimizations);
-  if (optimizations.fuses) fuse_chains(graph);
+  lower(graph, options.optimizes);
+  lay_out(graph, options.optimizes);
+  if (options.optimizes) {
+    fuse_convolutions(graph);
+    fuse_chains(graph);
+  }
   return graph;
 }
 

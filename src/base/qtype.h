@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,14 @@ struct Encoding {
   // The zero point of symmetric codes.
   int32_t middle() const { return (lowest() + highest() + 1) / 2; }
   bool operator==(const Encoding&) const = default;
+};
+
+// Bounds on values, such as those of a fused Relu.
+struct Clamp {
+  double lowest = -std::numeric_limits<double>::infinity();
+  double highest = std::numeric_limits<double>::infinity();
+
+  bool operator==(const Clamp&) const = default;
 };
 
 // An Encoding for a whole tensor, for each index along `axis`, or for each block along it.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/qtype.h"
 #include "graph/attributes.h"
+#include "graph/epilogue.h"
 
 namespace quant8::inline graph {
 
@@ -71,8 +72,7 @@ struct Node {
   // Set by passes, never by a file.
   std::vector<std::string> fused_names;  // the model's other nodes that this one stands for
   std::vector<std::string> declined;     // each fusion that nearly fitted, and why it didn't
-  float lowest = -std::numeric_limits<float>::infinity();  // a fused Relu or Clip
-  float highest = std::numeric_limits<float>::infinity();
+  Epilogue epilogue;
   bool channels_last = false;
   size_t region = 0;
 

@@ -49,7 +49,6 @@ std::string_view guess_contents(std::string_view bytes) {
     return bytes.size() > offset && bytes.substr(offset).starts_with(mark);
   };
   if (has_at(4, "TFL3")) return "a TensorFlow Lite model. Convert it to ONNX";
-  if (has_at(4, "ORTM")) return "an .ort file. Use the .onnx file that it was made from";
   if (has_at(4, std::string_view("\0\0\0\0{\"", 6)))
     return "safetensors, which has no graph. Export the model to ONNX";
   const size_t start = bytes.substr(0, 64).find_first_not_of(" \t\r\n\xEF\xBB\xBF");

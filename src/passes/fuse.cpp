@@ -8,7 +8,7 @@ namespace {
 bool can_fuse(const Node& producer, const Node& clamp) {
   const std::optional<QType>& qtype = producer.outputs[0].qtype;
   return row_of(producer).fuses_clamp && producer.output()->sole_reader() == &clamp &&
-         fused_clamp(producer) == Clamp{} && producer.float_reason == clamp.float_reason &&
+         producer.epilogue.clamp == Clamp{} && producer.float_reason == clamp.float_reason &&
          clamp.inputs[0].qtype == qtype && clamp.outputs[0].qtype == qtype;
 }
 
@@ -22,8 +22,8 @@ void fuse_clamps(Graph& graph) {
     if (as_clamp == nullptr || producer == nullptr || !can_fuse(*producer, node)) continue;
     const std::optional<Clamp> clamp = as_clamp(node);
     if (!clamp) continue;
-    producer->lowest = static_cast<float>(clamp->lowest);
-    producer->highest = static_cast<float>(clamp->highest);
+    producer->epilogue.clamp = {static_cast<float>(clamp->lowest),
+                                static_cast<float>(clamp->highest)};
     producer->fused_names.push_back(node.name);
     graph.set_output(*producer, 0, node.outputs[0]);
     graph.remove(node);

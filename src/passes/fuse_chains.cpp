@@ -34,7 +34,7 @@ std::optional<ChainLink> link_of(const Node& node) {
   const ElementwiseOp* elementwise = op->as_elementwise();
   if (elementwise == nullptr) return std::nullopt;
   ChainLink link = elementwise->link();
-  if (fused_clamp(node) != Clamp{}) link.function = clip_to(fused_clamp(node));
+  if (node.epilogue.clamp != Clamp{}) link.function = clip_to(node.epilogue.clamp);
   return link;
 }
 
@@ -86,8 +86,7 @@ void fuse_chain(Graph& graph, Node& last) {
 
   last.attributes = {};
   set_chain_links(last.attributes, {links.data(), nodes.size()});
-  last.lowest = -std::numeric_limits<float>::infinity();
-  last.highest = std::numeric_limits<float>::infinity();
+  last.epilogue = {};
   rewrite(graph, last, kElementwiseChain, inputs, nodes);
   for (size_t i = nodes.size() - 1; i-- > 0;) graph.remove(*nodes[i]);
 }

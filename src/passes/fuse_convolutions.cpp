@@ -61,15 +61,10 @@ bool fuse_pad(Graph& graph, Node& conv) {
 
 // Makes the Conv write the output of `step`, in whose place it runs from now on.
 void take_over(Graph& graph, Node& conv, Node& step) {
-  if (conv.input(kRoundedBoundsInput) == nullptr) {
-    const Port& own = conv.outputs[0];
-    const Clamp clamp = clamp_in_codes(fused_clamp(conv), encoding_of(own));
-    const Tensor bounds = Tensor::allocate(own.value->dtype, {2});
-    cast(Tensor::of<double>({2}, std::array{clamp.lowest, clamp.highest}), bounds);
-    graph.set_input(conv, kRoundedBoundsInput, {graph.add_constant("bounds", bounds), own.qtype});
-  }
-  conv.lowest = step.lowest;
-  conv.highest = step.highest;
+  Epilogue& epilogue = conv.epilogue;
+  if (!epilogue.rounding)
+    epilogue.rounding = {conv.output()->dtype, conv.outputs[0].qtype, epilogue.clamp};
+  epilogue.clamp = step.epilogue.clamp;
   add_names(conv, step);
   graph.nodes().splice(step.position, graph.nodes(), conv.position);
   graph.set_output(conv, 0, step.outputs[0]);
@@ -86,7 +81,7 @@ bool fuse_table(Graph& graph, Node& conv) {
   if (table == nullptr) return false;
   if (!is_8_bit(table->output()->dtype))
     return decline(*table, "a table in an epilogue", "its entries are wider than its codes");
-  graph.set_input(conv, kTableInput, {table->input(1), table->outputs[0].qtype});
+  conv.epilogue.table = {*table->constant_input(1), table->outputs[0].qtype};
   take_over(graph, conv, *table);
   return true;
 }
@@ -109,6 +104,7 @@ bool fuse_residual(Graph& graph, Node& conv) {
       !(are_bytes || are_all([](const Value& value) { return value.dtype == DType::kFloat32; })))
     return decline(*add, kFusion, "its tensors are neither all floats nor all 8-bit codes");
   graph.set_input(conv, kResidualInput, residual);
+  conv.epilogue.adds_residual = true;
   take_over(graph, conv, *add);
   return true;
 }
@@ -120,11 +116,11 @@ const char* obstacle_to_placing(const Port& part, const Port& whole) {
   if (!weights || !is_known(*weights) || element_count(*weights) == 0 || !part.value->shape)
     return "a Conv's shape is not known";
   if (part.value->sole_reader() == nullptr) return "an input has another reader";
-  if (conv.input(kResidualInput) != nullptr || conv.input(kPlaceInput) != nullptr ||
+  if (conv.epilogue.adds_residual || conv.epilogue.place ||
       ((*weights)[1] == 1 && AttributeReader(conv.attributes).integer("group", 1) > 1))
     return "an input is a sum, a Concat or a depthwise Conv";
-  const bool converts = conv.input(kTableInput) != nullptr && part.qtype && whole.qtype &&
-                        is_8_bit(whole.value->dtype);
+  const bool converts =
+      conv.epilogue.table && part.qtype && whole.qtype && is_8_bit(whole.value->dtype);
   if (!converts && (part.qtype != whole.qtype || part.qtype != conv.outputs[0].qtype))
     return "an input has another qtype, and no table to convert it";
   return nullptr;
@@ -146,17 +142,16 @@ bool fuse_concat(Graph& graph, Node& concat) {
   }
 
   Port joined;
-  int64_t first = 0;
+  size_t first = 0;
   for (const Port& part : concat.inputs) {
     Node& conv = *part.value->producer;
-    if (const Tensor* table = conv.constant_input(kTableInput); table != nullptr && part.qtype) {
-      const Tensor converted = Tensor::allocate(whole.value->dtype, table->shape);
-      convert(*table, *part.qtype, converted, *whole.qtype);
-      graph.set_input(conv, kTableInput, {graph.add_constant("table", converted), whole.qtype});
+    if (std::optional<Epilogue::Table>& table = conv.epilogue.table; table && part.qtype) {
+      const Tensor converted = Tensor::allocate(whole.value->dtype, table->entries.shape);
+      convert(table->entries, *part.qtype, converted, *whole.qtype);
+      table = {converted, whole.qtype};
     }
-    const Dims place = {first, whole.value->shape->back()};
-    first += part.value->shape->back();
-    graph.set_input(conv, kPlaceInput, {graph.add_constant("place", Tensor::list(place))});
+    conv.epilogue.place = {first, static_cast<size_t>(whole.value->shape->back())};
+    first += static_cast<size_t>(part.value->shape->back());
     graph.set_input(conv, kJoinedInput, joined);
     joined = whole;
     if (&part != &concat.inputs.back()) {

@@ -170,7 +170,7 @@ void fuse_bias(Graph& graph, Node& node, bool is_conv) {
   Node* add = read_only_by(*node.output(), "Add");
   const std::optional<Channels> channels = Channels::of(node, is_conv);
   if (add == nullptr || !channels || node.input(kBiasInput) != nullptr) return;
-  if (fused_clamp(node) != Clamp{} || node.float_reason != add->float_reason) return;
+  if (node.epilogue.clamp != Clamp{} || node.float_reason != add->float_reason) return;
   if (node.attributes.find("beta") != nullptr) return;
   const Value& addend = *other_input(*add, node.output());
   if (!channels->fit(addend) || addend.dtype != DType::kFloat32) return;

@@ -8,7 +8,7 @@ namespace quant8::inline passes {
 namespace {
 
 Node* if_plain(Node* node, std::string_view op) {
-  if (node == nullptr || node->op != op || fused_clamp(*node) != Clamp{}) return nullptr;
+  if (node == nullptr || node->op != op || node->epilogue.clamp != Clamp{}) return nullptr;
   const auto has_qtype = [](const Port& port) { return port.qtype.has_value(); };
   const bool is_quantized =
       std::ranges::any_of(node->inputs, has_qtype) || std::ranges::any_of(node->outputs, has_qtype);

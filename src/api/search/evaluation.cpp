@@ -8,9 +8,8 @@ Graph prepare_quantized(std::string_view file) {
   Graph graph = load(file);
   seed_random_nodes(graph);
   find_io_qtypes(graph);
-  lower(graph, {});
-  // Fusing epilogues would change no bit, and would hide the tensors that are to be compared.
-  lay_out(graph, {.fuses = false});
+  lower(graph);
+  lay_out(graph);
   return graph;
 }
 

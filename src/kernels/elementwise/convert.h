@@ -10,14 +10,6 @@ namespace quant8::inline kernels {
 // Where ties go: to the even code, toward +infinity, or away from zero.
 enum class Rounding : uint8_t { kEven, kUp, kAway };
 
-// Bounds on values, such as those of a fused Relu.
-struct Clamp {
-  double lowest = -std::numeric_limits<double>::infinity();
-  double highest = std::numeric_limits<double>::infinity();
-
-  bool operator==(const Clamp&) const = default;
-};
-
 // Loops that compute in float take this many elements at a time, which stay in the L1 cache.
 inline constexpr size_t kChunk = 512;
 

@@ -61,8 +61,6 @@ inline Encoding encoding_of(const Port& port) {
   return port.qtype ? port.qtype->at() : Encoding{.dtype = port.value->dtype};
 }
 
-inline Clamp fused_clamp(const Node& node) { return {node.lowest, node.highest}; }
-
 // Constant inputs that an operator has packed, and whose elements it won't read again.
 using PackedInputs = std::bitset<8>;
 

@@ -45,8 +45,8 @@ class Convolution : public Op {
                         .affine = affine};
     if (!depthwise_) left.window.channels /= packed_.size();
 
-    const Tensor* place = run.find(kPlaceInput);
-    const auto first_channel = static_cast<size_t>(place != nullptr ? place->integer(0) : 0);
+    const std::optional<Epilogue::Place>& place = run.node.epilogue.place;
+    const size_t first_channel = place ? place->first_channel : 0;
     const auto batch = static_cast<size_t>(image.batch);
     for (size_t i = 0; i < batch; ++i) {
       const size_t input_offset = i * (run.input().size() / batch);
@@ -150,9 +150,10 @@ class Conv : public Convolution {
       invalid_model("a bias of shape ", describe(io.shape(kBiasInput)), " doesn't fit ", filters,
                     " filters");
     }
-    if (!io.has(kPlaceInput)) return;
+    const std::optional<Epilogue::Place>& place = io.node->epilogue.place;
+    if (!place) return;
     Shape& whole = *io.outputs[0].shape;
-    whole[whole.size() - 1] = io.data(kPlaceInput)->integer(1);
+    whole[whole.size() - 1] = static_cast<int64_t>(place->channels);
     if (io.has(kJoinedInput) && !std::ranges::equal(whole, io.shape(kJoinedInput), may_match))
       invalid_model("its output is joined to a tensor of another size");
   }

@@ -73,7 +73,7 @@ class ConvTranspose : public Op {
       copy_broadcast(bias, {DType::kFloat32, pixels, reinterpret_cast<std::byte*>(sums)});
       for (size_t group = 0; group < groups; ++group)
         add_group(run, i, group, window, sums + group * window.channels);
-      apply(fused_clamp(run.node), sums, size);
+      apply(run.node.epilogue.clamp, sums, size);
       output.write(i * size, size, sums);
     }
   }

@@ -50,23 +50,27 @@ GemmOutput gemm_output(const Run& run, size_t columns) {
                        .dtype = run.output().dtype,
                        .row_stride = columns,
                        .affine = affine_of(port),
-                       .clamp = clamp_in_codes(fused_clamp(run.node), encoding_of(port))};
+                       .clamp = clamp_in_codes(run.node.epilogue.clamp, encoding_of(port))};
   if (const Tensor* bias = run.find(kSumBiasInput)) output.bias = {bias->values<const int32_t>()};
-  const Tensor* bounds = run.find(kRoundedBoundsInput);
-  if (bounds == nullptr) return output;
+  const Epilogue& epilogue = run.node.epilogue;
+  if (!epilogue.rounding) return output;
 
-  const Tensor* table = run.find(kTableInput);
-  if (table != nullptr) output.post_ops.table = reinterpret_cast<const uint8_t*>(table->data);
-  if (run.find(kResidualInput) != nullptr) {
-    output.post_ops.residual = {
-        .addend = run.input_reals(kResidualInput),
-        .sum = run.output_reals(),
-        .own = encoding_of(run.node.inputs[table != nullptr ? kTableInput : kRoundedBoundsInput]),
-        .clamp = output.clamp};
+  const auto& [dtype, qtype, clamp] = *epilogue.rounding;
+  const Encoding rounded = qtype ? qtype->at() : Encoding{};
+  Encoding own = rounded;
+  if (epilogue.table) {
+    output.post_ops.table = reinterpret_cast<const uint8_t*>(epilogue.table->entries.data);
+    own = epilogue.table->qtype.value_or(QType{}).at();
   }
-  output.dtype = bounds->dtype;
-  output.affine = affine_of(run.node.inputs[kRoundedBoundsInput]);
-  output.clamp = {bounds->number(0), bounds->number(1)};
+  if (epilogue.adds_residual) {
+    output.post_ops.residual = {.addend = run.input_reals(kResidualInput),
+                                .sum = run.output_reals(),
+                                .own = own,
+                                .clamp = output.clamp};
+  }
+  output.dtype = dtype;
+  output.affine = qtype ? Affine::of(*qtype) : Affine{};
+  output.clamp = clamp_in_codes(clamp, rounded);
   return output;
 }
 

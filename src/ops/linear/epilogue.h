@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns a node's ports into the GEMM's terms, for MatMul, Gemm and Conv alike.
+// Turns a node's ports and its Epilogue into the GEMM's terms, for MatMul, Gemm and Conv alike.
 
 #include "kernels/gemm/gemm.h"
 #include "ops/core/op.h"
@@ -11,24 +11,17 @@ inline Affine affine_of(const Port& port) {
   return port.qtype ? Affine::of(*port.qtype) : Affine{};
 }
 
-// The inputs that fusion adds to a product, in the order in which its epilogue uses them.
+// The inputs that fusion adds to a product: what its epilogue needs that changes with each run.
 //
 // The left operand's parameters for this run, in place of its port's qtype.
 inline constexpr size_t kLeftScaleInput = 3;
 inline constexpr size_t kLeftZeroPointInput = 4;
 // A Conv's int32 bias for this run, which is added before the sums are scaled.
 inline constexpr size_t kSumBiasInput = 5;
-// If steps follow a Conv's own rounding: its lowest and highest results, with their qtype. The
-// node's output and clamp are then the last step's.
-inline constexpr size_t kRoundedBoundsInput = 6;
-// Those steps. Each port has the qtype of its elements.
-inline constexpr size_t kTableInput = 7;
-inline constexpr size_t kResidualInput = 8;
-// If a Conv writes some of the channels of a Concat's output: the first of them, and how many there
-// are in all. Its output is then the whole tensor.
-inline constexpr size_t kPlaceInput = 9;
-// That tensor as the Conv before it left it. Nothing else reads it, so the two may share memory.
-inline constexpr size_t kJoinedInput = 10;
+inline constexpr size_t kResidualInput = 6;
+// If a Conv has a place in a Concat's output: that tensor as the Conv before it left it. Nothing
+// else reads it, so the two may share memory.
+inline constexpr size_t kJoinedInput = 7;
 
 inline const Value* overwritten_input(const Node& node) {
   return node.op == "Conv" ? node.input(kJoinedInput) : nullptr;

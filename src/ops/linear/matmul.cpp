@@ -101,7 +101,7 @@ class Gemm : public MatMul {
     multiply(run, {.data = products, .row_stride = output.row_stride, .alpha = alpha_});
     combine_reals(Arithmetic::kAdd, {{products}, shape},
                   {{real_bias(run, beta_, frame).data}, bias->shape}, {run.output_reals(), shape},
-                  fused_clamp(run.node));
+                  run.node.epilogue.clamp);
   }
 
  private:

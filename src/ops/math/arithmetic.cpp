@@ -34,7 +34,7 @@ class Binary : public ElementwiseOp {
       return combine(arithmetic_, run.input(0), run.input(1), run.output(), run.scratch);
     combine_reals(arithmetic_, {run.input_reals(0), run.input(0).shape},
                   {run.input_reals(1), run.input(1).shape},
-                  {output_as_reals(run), run.output().shape}, fused_clamp(run.node));
+                  {output_as_reals(run), run.output().shape}, run.node.epilogue.clamp);
   }
 
   ChainLink link() const override { return {.arithmetic = arithmetic_}; }

@@ -30,7 +30,7 @@ class BlockedMatMul : public Op {
     multiply_blocks(
         {run.input_reals(), run.input().size() / layout_.depth, precision_}, layout_,
         run.input(kWeightInput).data,
-        {run.output_reals(), layout_.columns, bias(run, frame), alpha_, fused_clamp(run.node)},
+        {run.output_reals(), layout_.columns, bias(run, frame), alpha_, run.node.epilogue.clamp},
         run.scratch);
   }
 

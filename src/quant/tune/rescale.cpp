@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/names.h"
-#include "ops/math/batch_normalization.h"
+#include "ops/linear/fold_channels.h"
 
 namespace quant8::inline quant {
 namespace {
@@ -27,40 +27,16 @@ bool owns_constants(const Product& product, const QuantizeOptions& options) {
          (bias == nullptr || (is_own(*bias) && product.is_bias_shape(bias->constant->shape)));
 }
 
-// Multiplies each weight by `factor(output, k)`.
-template <class Factor>
-void scale_weights(const Product& product, const Factor& factor) {
+void divide_input_channels(const Product& product, const std::vector<double>& factors) {
   const Tensor scaled = product.weights().constant->clone();
   float* weights = scaled.values<float>().data();
   for (size_t output = 0; output < product.outputs; ++output) {
     for (size_t k = 0; k < product.depth; ++k) {
       float& weight = weights[product.weight_index(output, k)];
-      weight = static_cast<float>(weight * factor(output, k));
+      weight = static_cast<float>(weight * (1 / factors[product.input_channel(output, k)]));
     }
   }
   product.weights().constant = scaled;
-}
-
-void apply_to_outputs(Graph& graph, Node& node, const ChannelMap& map) {
-  const Product product = *Product::of(node);
-  scale_weights(product, [&](size_t output, size_t) { return map.scales[output]; });
-  Value* bias = node.input(kBiasInput);
-  if (bias == nullptr && std::ranges::all_of(map.shifts, [](double shift) { return shift == 0; }))
-    return;
-  const double beta = AttributeReader(node.attributes).real("beta", 1);
-  const Tensor result = Tensor::allocate(DType::kFloat32, {static_cast<int64_t>(product.outputs)});
-  for (size_t i = 0; i < product.outputs; ++i) {
-    const double before = bias != nullptr ? bias->constant->number(i) * beta : 0;
-    result.values<float>()[i] = static_cast<float>(before * map.scales[i] + map.shifts[i]);
-  }
-  node.attributes.erase("beta");
-  if (bias == nullptr) {
-    graph.set_input(node, kBiasInput,
-                    {graph.add_constant(product.weights().name + "_bias", result)});
-  } else {
-    bias->constant = result;
-    bias->shape = result.shape;
-  }
 }
 
 std::optional<ChannelMap> map_of_reader(const Product& product) {
@@ -90,20 +66,16 @@ bool can_absorb(const Node& node, const Node& reader, const QuantizeOptions& opt
          !(options.include && std::ranges::any_of(*options.include, tells_apart));
 }
 
-bool fold_reader(Graph& graph, Node& node, const QuantizeOptions& options) {
+std::optional<ChannelMap> map_to_fold(const Node& node, const Node& reader,
+                                      const QuantizeOptions& options) {
   const std::optional<Product> product = Product::of(node);
-  Node* reader = node.output()->sole_reader();
-  if (!product || node.op == "MatMul" || reader == nullptr || !owns_constants(*product, options))
-    return false;
-  const std::optional<ChannelMap> map = map_of_reader(*product);
+  if (!product || node.op == "MatMul" || !owns_constants(*product, options)) return std::nullopt;
+  std::optional<ChannelMap> map = map_of_reader(*product);
   const auto is_finite = [](double x) { return std::isfinite(x); };
-  if (!map || !can_absorb(node, *reader, options) || !std::ranges::all_of(map->scales, is_finite) ||
+  if (!map || !can_absorb(node, reader, options) || !std::ranges::all_of(map->scales, is_finite) ||
       !std::ranges::all_of(map->shifts, is_finite))
-    return false;
-  apply_to_outputs(graph, node, *map);
-  graph.set_output(node, 0, reader->outputs[0]);
-  graph.remove(*reader);
-  return true;
+    return std::nullopt;
+  return map;
 }
 
 // Half way to the largest channel leaves each some headroom, and the tensor's range as it was.
@@ -158,11 +130,9 @@ std::vector<Product> rescalable_readers(const Value& tensor, const Product& writ
 }  // namespace
 
 void fold_normalizations(Graph& graph, const QuantizeOptions& options) {
-  for (Node& node : graph.nodes()) {
-    while (fold_reader(graph, node, options)) {
-    }
-  }
-  graph.remove_unused();
+  fold_channel_maps(graph, [&](const Node& node, const Node& reader) {
+    return map_to_fold(node, reader, options);
+  });
 }
 
 void equalize(Graph& graph, const QuantizeOptions& options, Calibration& calibration,
@@ -186,12 +156,8 @@ void equalize(Graph& graph, const QuantizeOptions& options, Calibration& calibra
                              return reader.depth == reader.taps;
                            }));
     if (std::ranges::max(map.scales) == 1) continue;
-    apply_to_outputs(graph, node, map);
-    for (const Product& reader : readers) {
-      scale_weights(reader, [&](size_t output, size_t k) {
-        return 1 / map.scales[reader.input_channel(output, k)];
-      });
-    }
+    map_output_channels(graph, node, map);
+    for (const Product& reader : readers) divide_input_channels(reader, map.scales);
     rescale_statistics(known->second, map.scales);
     calibration.ranges[tensor.name] = known->second.extremes;
     factors[node.output()->name] = factors[tensor.name] = map.scales;

@@ -1,20 +1,17 @@
 #pragma once
 
-// Element-wise nodes that together are a function of one tensor, such as x * sigmoid(x). On 8-bit
-// codes the runtime makes them one table, so nothing inside needs rounding.
+// The chains that will be tables, and the ranges of what they give.
 
 #include "ops/core/table.h"
+#include "ops/quantized/table_chain.h"
 #include "quant/resolve/scheme.h"
 
 namespace quant8::inline quant {
 
-struct Table {
-  const Value* source = nullptr;
-  std::vector<const Node*> nodes;  // only the last one's output is read elsewhere
-
+// Only its last node's output is read elsewhere.
+struct Table : TableChain {
   const Value& result() const { return *nodes.back()->output(); }
-  // Whether nothing else sees the source.
-  bool owns_source() const;
+  bool owns_source() const { return owns(*source); }
 
   // The results for a source in `range`.
   Range image(const Range& range) const;
