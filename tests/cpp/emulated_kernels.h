@@ -2,7 +2,7 @@
 
 // The relaxed dot product as each kind of engine computes it, so that every machine tests them all.
 
-#include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/tile_loops.h"
 
 namespace quant8::test {
 

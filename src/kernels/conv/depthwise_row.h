@@ -2,7 +2,7 @@
 
 // A depthwise convolution's inner loop, over the same multiply-add instructions as the GEMM's.
 
-#include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/tile_loops.h"
 
 namespace quant8::inline kernels {
 

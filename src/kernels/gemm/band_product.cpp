@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/folded_weights.h"
 
 namespace quant8::inline kernels {
 namespace {

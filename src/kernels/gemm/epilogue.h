@@ -3,7 +3,7 @@
 // Gathers what the epilogue needs from a product's operands, and runs it on sums that are in
 // memory.
 
-#include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/tile_epilogue.h"
 
 namespace quant8::inline kernels {
 

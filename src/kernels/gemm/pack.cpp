@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "kernels/gemm/digits.h"
+#include "kernels/gemm/folded_weights.h"
 #include "kernels/gemm/microkernel.h"
 
 namespace quant8::inline kernels {

@@ -1,8 +1,9 @@
-// Picks the microkernels. This is the only file that differs between the two wasm builds.
+// Picks the microkernels. It is compiled once for each wasm build.
 
 #include "kernels/conv/depthwise_row.h"
 #include "kernels/pairs/pair_loops.h"
 #include "kernels/simd/probe.h"
+#include "kernels/simd/relaxed.h"
 
 namespace quant8::inline kernels {
 
@@ -11,18 +12,6 @@ namespace quant8::inline kernels {
 namespace {
 
 using namespace simd;
-
-I32x4 relaxed_dot(I8x16 weights, I8x16 left, I32x4 sum) {
-  return as<I32x4>(wasm_i32x4_relaxed_dot_i8x16_i7x16_add(raw(weights), raw(left), raw(sum)));
-}
-
-I16x8 relaxed_pair_dot(I8x16 weights, I8x16 left) {
-  return as<I16x8>(wasm_i16x8_relaxed_dot_i8x16_i7x16(raw(weights), raw(left)));
-}
-
-F32x4 relaxed_multiply_add(F32x4 a, F32x4 b, F32x4 sum) {
-  return as<F32x4>(wasm_f32x4_relaxed_madd(raw(a), raw(b), raw(sum)));
-}
 
 // Node.js 20's experimental flag implements a draft with the operands in another order.
 bool multiply_add_works() {

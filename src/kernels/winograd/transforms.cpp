@@ -1,5 +1,6 @@
 #include "kernels/winograd/transforms.h"
 
+#include "kernels/gemm/folded_weights.h"
 #include "kernels/winograd/bilinear_algorithms.h"
 
 namespace quant8::inline kernels {

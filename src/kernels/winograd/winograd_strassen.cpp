@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "kernels/gemm/digits.h"
 #include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/folded_weights.h"
 #include "kernels/winograd/digit_images.h"
 #include "kernels/winograd/square_tile.h"
 
