@@ -105,11 +105,15 @@ template <class Dot, size_t Panels = 1>
           } while (offset != end);
         }
       }
+      // Otherwise the compiler works out the epilogue's addresses early, and the loop above spills.
+      const RowTerms* row_terms = tile.row_terms;
+      std::byte* output = tile.output;
+      __asm__ volatile("" : "+r"(row_terms), "+r"(output));
       unroll(kPanels, [&](size_t p) __attribute__((always_inline)) {
         add_excess<Dot, kRows>(context, columns[p], 0, tile.rows, low[p]);
         add_excess<Dot, kRows>(context, columns[p], 1, tile.rows, high[p]);
-        finish_tile(context, columns[p], tile.row_terms, low[p], high[p],
-                    [&](size_t r) { return tile.output + r * tile.output_stride; });
+        finish_tile(context, columns[p], row_terms, low[p], high[p],
+                    [&](size_t r) { return output + r * tile.output_stride; });
       });
     }
   }
