@@ -1,5 +1,6 @@
 #include "ops/core/table.h"
 #include "ops/linear/fold_channels.h"
+#include "ops/math/batch_normalization.h"
 #include "passes/passes.h"
 
 namespace quant8::inline passes {

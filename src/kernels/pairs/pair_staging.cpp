@@ -29,7 +29,7 @@ template <bool IsSigned>
                                               const std::byte* const* given, U8x16 centers,
                                               StagedTile* tile) {
   constexpr size_t kChunk = sizeof(U8x16);
-  const auto rows = load<std::array<const std::byte*, kTileRows>>(given);
+  const std::array rows = {given[0], given[1], given[2], given[3]};
   const size_t length = source.segment_length;
   const U8x16 flips = U8x16{} + source.flip;
   const I16x8 budget = constant_16<kBudget<IsSigned>>;

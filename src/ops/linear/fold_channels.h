@@ -3,9 +3,17 @@
 // Folding a scale and a shift for each output channel into a product's constants. The runtime does
 // it for a BatchNormalization, and the quantizer for more.
 
-#include "ops/math/batch_normalization.h"
+#include "graph/graph.h"
 
 namespace quant8::inline ops {
+
+// y * scale + shift, for each channel.
+struct ChannelMap {
+  std::vector<double> scales;
+  std::vector<double> shifts;
+
+  explicit ChannelMap(size_t channels) : scales(channels, 1), shifts(channels) {}
+};
 
 // Makes a Conv, Gemm or MatMul give the map of what it gave. Its weights are float32 constants, and
 // so is any bias, with a value for each channel. Those that it alone reads keep their names, which

@@ -1,16 +1,8 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "ops/linear/fold_channels.h"
 
 namespace quant8::inline ops {
-
-// y * scale + shift, for each channel.
-struct ChannelMap {
-  std::vector<double> scales;
-  std::vector<double> shifts;
-
-  explicit ChannelMap(size_t channels) : scales(channels, 1), shifts(channels) {}
-};
 
 // What a BatchNormalization does to `channels` channels. Nothing if the node is another operator,
 // or if its parameters aren't constants of that size.

@@ -4,6 +4,7 @@
 
 #include "base/names.h"
 #include "ops/linear/fold_channels.h"
+#include "ops/math/batch_normalization.h"
 
 namespace quant8::inline quant {
 namespace {
