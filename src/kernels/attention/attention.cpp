@@ -116,16 +116,15 @@ void cap_scores(const Attention& task, float* scores, size_t count) {
   map_floats(scores, scores, count, [cap = task.softcap](F32x4 x) { return tanh(x / cap) * cap; });
 }
 
-void write_output(const Attention& task, const Query& query, const float* sums, size_t stride,
+void write_output(const Attention& task, const Query& query, const float* sums,
                   float total_weight) {
   const bool is_cleared =
       total_weight == 0 ? task.blind_rows != BlindRows::kNaN || task.length == 0
                         : std::isnan(total_weight) && task.blind_rows == BlindRows::kZeroIfAnyNaN;
-  const float factor = 1 / total_weight;
-  float* output = query.output;
-  const size_t width = task.width;
-#pragma clang loop vectorize(disable) unroll(disable)
-  for (size_t i = 0; i < width; ++i) output[i] = is_cleared ? 0 : sums[i * stride] * factor;
+  const F32x4 factor = splat(1 / total_weight);
+  const I32x4 kept = splat(is_cleared ? 0 : -1);
+  map_floats(sums, query.output, task.width,
+             [=](F32x4 x) { return as<F32x4>(as<I32x4>(x * factor) & kept); });
 }
 
 std::pair<size_t, size_t> key_range(std::span<const Query> queries) {

@@ -74,8 +74,7 @@ void attend_in_place(const Attention& task, const AttentionLoops& loops, const S
                      sums_of(i));
   });
 #pragma GCC unroll 1
-  for (size_t i = 0; i < queries.size(); ++i)
-    write_output(task, queries[i], sums_of(i), 1, totals[i]);
+  for (size_t i = 0; i < queries.size(); ++i) write_output(task, queries[i], sums_of(i), totals[i]);
 }
 
 }  // namespace quant8::inline kernels

@@ -41,9 +41,8 @@ T masked(const ScoreMask& mask, T scores, T terms) {
 // Does nothing without a softcap. The scores are padded to whole vectors.
 void cap_scores(const Attention& task, float* scores, size_t count);
 
-// Divides the weighted values, which are `stride` apart, by the sum of the weights.
-void write_output(const Attention& task, const Query& query, const float* sums, size_t stride,
-                  float total_weight);
+// Divides the weighted values, which are padded to whole vectors, by the sum of the weights.
+void write_output(const Attention& task, const Query& query, const float* sums, float total_weight);
 
 // The keys that any of the queries sees.
 std::pair<size_t, size_t> key_range(std::span<const Query> queries);
@@ -67,6 +66,7 @@ class TiledAttention {
   float* tile_;
   float* scores_;
   float* sums_;
+  float* rows_;  // of four queries' sums
   float* keys_;
   float* values_;
 };

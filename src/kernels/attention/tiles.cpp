@@ -78,11 +78,20 @@ struct Lanes {
   return max(max(largest, others[0]), max(others[1], others[2]));
 }
 
+// Gives each of four lanes a row of its own.
+[[gnu::noinline]] void sums_to_rows(const float* sums, size_t row_size, float* rows) {
+  transpose_lanes(
+      row_size,
+      [&](size_t i, size_t first) { return load<F32x4>(sums + (first + i) * kTileQueries); },
+      [&](size_t index, F32x4 x) { store(rows + index % 4 * row_size + index / 4 * 4, x); });
+}
+
 }  // namespace
 
 uint64_t TiledAttention::workspace_size(const Attention& task) {
   return (task.depth + 3 + kBlockKeys + padded(task.width)) * kTileQueries +
-         padded(task.length) * task.depth + padded(task.width) * task.length;
+         4 * (uint64_t{task.width} + 3) + padded(task.length) * task.depth +
+         padded(task.width) * task.length;
 }
 
 TiledAttention::TiledAttention(const Attention& task, const AttentionLoops& loops,
@@ -94,7 +103,8 @@ TiledAttention::TiledAttention(const Attention& task, const AttentionLoops& loop
       tile_(workspace),
       scores_(tile_ + round_up(task.depth, 4) * kTileQueries),
       sums_(scores_ + kBlockKeys * kTileQueries),
-      keys_(sums_ + padded(task.width) * kTileQueries),
+      rows_(sums_ + padded(task.width) * kTileQueries),
+      keys_(rows_ + 4 * round_up(task.width, 4)),
       values_(keys_ + padded(length) * task.depth) {
   pack_panels(keys, task.depth, length, keys_);
   pack_panels(values, length, task.width, values_);
@@ -184,9 +194,12 @@ void TiledAttention::attend(std::span<const Query> queries) const {
                           .factors = factors,
                           .sums = sums_});
   }
+  const size_t row_size = round_up(task_.width, 4);
 #pragma GCC unroll 1
-  for (size_t i = 0; i < queries.size(); ++i)
-    write_output(task_, queries[i], sums_ + i, kTileQueries, halves[i / 4].total_weight[i % 4]);
+  for (size_t i = 0; i < queries.size(); ++i) {
+    if (i % 4 == 0) sums_to_rows(sums_ + i, row_size, rows_);
+    write_output(task_, queries[i], rows_ + i % 4 * row_size, halves[i / 4].total_weight[i % 4]);
+  }
 }
 
 }  // namespace quant8::inline kernels
