@@ -16,18 +16,16 @@ export interface Engine {
 
 const nodePath = nodeExecutables().at(-1) as string;
 // Through a shell, since a process that this one forked would start with its peak memory.
-const inNode = (...args: string[]) =>
-  JSON.parse(
-    capture('sh', ['-c', '"$@"; exit $?', 'sh', nodePath, join(benchFolder, 'bench', 'node-host.js'), ...args]),
-  );
+const inNode = (...args: string[]) => JSON.parse(capture('sh', ['-c', '"$@"; exit $?', 'sh', nodePath, ...args]));
+const nodeHost = join(benchFolder, 'bench', 'node-host.js');
 
-const node: Engine = {
+const node = (v8Flags: string[]): Engine => ({
   version: async () => `Node.js ${capture(nodePath, ['--version'])}`,
-  run: async (job) => inNode(JSON.stringify(job)),
-  idleMegabytes: () => inNode().peakMegabytes,
-};
+  run: async (job) => inNode(...v8Flags, nodeHost, JSON.stringify(job)),
+  idleMegabytes: () => inNode(...v8Flags, nodeHost).peakMegabytes,
+});
 
-const chromium: Engine = {
+const chromium = (v8Flags: string[]): Engine => ({
   async version() {
     const browser = await launchChromium();
     await browser.close();
@@ -42,7 +40,8 @@ const chromium: Engine = {
       '/': benchFolder,
     };
     // Isolation also gives the page a finer clock.
-    const [server, browser] = [await serve(folders, isolationHeaders), await launchChromium()];
+    const server = await serve(folders, isolationHeaders);
+    const browser = await launchChromium([`--js-flags=${v8Flags.join(' ')}`]);
     try {
       const page = await browser.newPage();
       await page.goto(`${server.url}/blank`);
@@ -65,6 +64,6 @@ const chromium: Engine = {
       server.close();
     }
   },
-};
+});
 
-export const engines: Record<string, Engine> = { node, chromium };
+export const engines: Record<string, (v8Flags: string[]) => Engine> = { node, chromium };

@@ -8,7 +8,7 @@ export interface Job {
    * `'times'` interleaves the libraries, and `'threads'` two copies of ours, of which the peer has
    * one thread. The others time a library from its import to its first result.
    */
-  kind: 'times' | 'threads' | 'our start' | 'peer start';
+  kind: 'times' | 'threads' | 'our start' | 'peer start' | 'release start';
   cases: Case[];
   settings: Pick<Quant8.WasmSettings, 'simd' | 'numThreads'>;
   seconds: number;
@@ -41,11 +41,13 @@ export async function runJob({ kind, cases, settings, seconds, hasRelease }: Job
     Object.assign(library.env.wasm, { numThreads: 1 }, isOurs && settings);
     return library;
   };
+  const loadRelease = () => loadCopy('release/dist', settings);
   if (kind.endsWith('start')) {
     const entry = cases[0] as Case;
     const feeds = await readFeeds(entry, host.read);
     const start = performance.now();
-    await (await prepare(await load(kind === 'our start'), host.locate(entry.model), feeds)).run();
+    const library = await (kind === 'release start' ? loadRelease() : load(kind === 'our start'));
+    await (await prepare(library, host.locate(entry.model), feeds)).run();
     return { startMilliseconds: performance.now() - start };
   }
   const ours = await load(true);
@@ -55,7 +57,7 @@ export async function runJob({ kind, cases, settings, seconds, hasRelease }: Job
       : {
           ours,
           peer: await load(false),
-          release: hasRelease ? await loadCopy('release/dist', settings) : undefined,
+          release: hasRelease ? await loadRelease() : undefined,
           liteRt: host.liteRt ? await loadLiteRt(host.liteRt, settings.simd === 'fixed') : undefined,
         };
   const measurements = [];

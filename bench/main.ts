@@ -21,6 +21,7 @@ const { values } = parseArgs({
     build: { type: 'string', multiple: true, default: ['fixed', 'relaxed'] },
     seconds: { type: 'string', default: '2' },
     release: { type: 'string' },
+    'without-vnni': { type: 'boolean', default: false },
   },
 });
 const filter = new RegExp(values.only);
@@ -78,17 +79,19 @@ async function showThreads(engine: Engine, job: Job): Promise<void> {
 }
 
 async function showStart(engine: Engine, job: Job): Promise<void> {
-  const rounds: Awaited<ReturnType<Engine['run']>>[][] = [];
-  for (let i = 0; i < 5; i++)
-    rounds.push([await engine.run({ ...job, kind: 'our start' }), await engine.run({ ...job, kind: 'peer start' })]);
-  const of = (field: 'startMilliseconds' | 'peakMegabytes', less: number): Measurement => {
-    const [ours = 0, peer = 0] = [0, 1].map(
-      (side) => median(rounds.map((round) => round[side]?.[field] as number)) - less,
+  const kinds: Job['kind'][] = ['our start', 'peer start', ...(job.hasRelease ? ['release start' as const] : [])];
+  const outcomes = kinds.map((): Awaited<ReturnType<Engine['run']>>[] => []);
+  for (let round = 0; round < 5; round++) {
+    for (const [i, kind] of kinds.entries()) outcomes[i]?.push(await engine.run({ ...job, kind }));
+  }
+  const show = (name: string, field: 'startMilliseconds' | 'peakMegabytes', less: number) => {
+    const [ours = 0, peer = 0, release = Number.NaN] = outcomes.map(
+      (rounds) => median(rounds.map((outcome) => outcome[field] as number)) - less,
     );
-    return { ours, peer };
+    row(name, figure(ours), figure(peer), ratio(peer / ours), '', ratio(release / ours));
   };
-  compared('import to first result', of('startMilliseconds', 0));
-  if (engine.idleMegabytes) compared('its peak memory above idle, MB', of('peakMegabytes', engine.idleMegabytes()));
+  show('import to first result', 'startMilliseconds', 0);
+  if (engine.idleMegabytes) show('its peak memory above idle, MB', 'peakMegabytes', engine.idleMegabytes());
 }
 
 console.log(
@@ -97,7 +100,7 @@ console.log(
 if (withoutRealModels) console.log(`Skipped the image models: ${withoutRealModels}.`);
 if (!networksPython) console.log('Skipped the networks for LiteRT.js, which take Python 3.10 or 3.11 to make.');
 for (const name of cases.length > 0 ? values.engine : []) {
-  const engine = engines[name];
+  const engine = engines[name]?.(values['without-vnni'] ? ['--no-enable-avx-vnni'] : []);
   if (!engine) throw new Error(`There is no engine ${name}. The engines are ${Object.keys(engines).join(', ')}`);
   for (const simd of values.build as ('fixed' | 'relaxed')[]) {
     const job: Job = { kind: 'times', cases, settings: { simd }, seconds, hasRelease: values.release !== undefined };
