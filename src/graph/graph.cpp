@@ -29,10 +29,14 @@ const Tensor* Node::constant_input(size_t i) const {
   return value != nullptr && value->constant ? &*value->constant : nullptr;
 }
 
-std::string describe(const Node& node) {
-  const std::string op = quote(node.op);
-  return text(op.substr(1, op.size() - 2), " node ", quote(node.label()));
+NodeName::NodeName(const Node& node) : op(node.op), label(node.label()) {}
+
+std::string describe(const NodeName& name) {
+  const std::string op = quote(name.op);
+  return text(op.substr(1, op.size() - 2), " node ", quote(name.label));
 }
+
+std::string describe(const Node& node) { return describe(NodeName(node)); }
 
 Graph Graph::clone() const {
   // It is assigned, since libc++'s deque leaks if its copy constructor runs out of memory.

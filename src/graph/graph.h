@@ -91,6 +91,16 @@ struct Node {
 // Such as "Conv node 'conv1'".
 std::string describe(const Node& node);
 
+// What that takes from a node, for a message that may be needed after the node is gone.
+struct NodeName {
+  explicit NodeName(const Node& node);
+
+  std::string op;
+  std::string label;
+};
+
+std::string describe(const NodeName& name);
+
 // Runs `body`, and adds the node to the message of any error.
 template <class Body>
 auto in_node(const Node& node, const Body& body) {

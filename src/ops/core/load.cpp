@@ -123,7 +123,7 @@ void upgrade_nodes(Graph& graph) {
     const auto previous = position == nodes.begin() ? nodes.end() : std::prev(position);
     Node& node = *position++;
     const OpRow& row = row_of(node);
-    const std::string description = describe(node);
+    const NodeName name(node);
     try {
       if (graph.opset < row.since_opset)
         invalid_model("it needs opset ", row.since_opset, ", but the model has ", graph.opset);
@@ -147,7 +147,7 @@ void upgrade_nodes(Graph& graph) {
       if (stated && result != nullptr)
         (result->sequence ? result->sequence->storage_type : result->storage_type) = *stated;
     } catch (const Error& error) {
-      fail(error.code(), description, ": ", error.what());
+      fail(error.code(), describe(name), ": ", error.what());
     }
   }
 }

@@ -18,11 +18,11 @@ void for_each_node(Graph& graph, const std::function<void(Graph&, Node&)>& visit
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   for (Node* node : nodes) {
     for (Graph* body : bodies_of(*node)) for_each_node(*body, visit);
-    const std::string description = describe(*node);
+    const NodeName name(*node);
     try {
       visit(graph, *node);
     } catch (const Error& error) {
-      fail(error.code(), description, ": ", error.what());
+      fail(error.code(), describe(name), ": ", error.what());
     }
   }
 }
