@@ -3,6 +3,7 @@
 #include "kernels/gemm/digits.h"
 #include "kernels/gemm/folded_weights.h"
 #include "kernels/gemm/microkernel.h"
+#include "kernels/gemm/warm_up.h"
 
 namespace quant8::inline kernels {
 namespace {
@@ -208,6 +209,7 @@ size_t PackedMatrix::panel_size() const {
 
 bool pack(const RightOperand& right, const Microkernel& kernel, PackedMatrix& packed,
           float most_excess) {
+  warm_up(kernel);
   const bool is_float = !is_integer(kernel);
   packed.kernel = &kernel;
   packed.columns = right.columns;
