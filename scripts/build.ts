@@ -2,6 +2,7 @@
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rollup } from 'rollup';
+import { minify } from 'terser';
 import { findMemoryImport } from '../web/engine/memory-import.ts';
 import { buildFolder, buildTargets, configure } from './cmake.ts';
 import { capture, root, run } from './process.ts';
@@ -93,8 +94,16 @@ async function bundleEntry(): Promise<void> {
       throw new Error(`The entry can't be bundled: ${warning.message}`);
     },
   });
-  await bundle.write({ file: entry, generatedCode: { preset: 'es2015' } });
+  const { output } = await bundle.generate({ generatedCode: { preset: 'es2015' } });
   await bundle.close();
+  // Less text downloads and parses sooner. Functions and classes keep their names, for stack traces.
+  const { code } = await minify(output[0].code, {
+    module: true,
+    compress: false,
+    keep_classnames: true,
+    keep_fnames: true,
+  });
+  writeFileSync(entry, code as string);
 }
 
 /** `require` gets the same ES module, but TypeScript wants declarations that are marked as CommonJS. */
