@@ -13,6 +13,8 @@ async function start({ module, memory, control, thread, port }: ThreadStart): Pr
   }
   try {
     const table = tableOf(await WebAssembly.instantiate(module, imports));
+    // This catches up with any growth since the memory was sent.
+    memory.grow(0);
     port.postMessage(undefined);
     // The message must leave before this thread blocks for good.
     setTimeout(() => work(control, table, thread));

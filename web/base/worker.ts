@@ -11,3 +11,11 @@ export function listenToParent<Message>(listener: (message: Message) => void): v
     throw new Error("a message couldn't be received");
   });
 }
+
+/** Node.js's first MessageEvent loads all of `fetch`, which takes as long as starting the engine. */
+export function listenToPort<Message>(port: MessagePort, listener: (message: Message) => unknown): void {
+  const { on } = port as { on?: (event: 'message', hear: typeof listener) => void };
+  if (on) on.call(port, 'message', listener);
+  else port.onmessage = ({ data }) => listener(data);
+  port.start();
+}

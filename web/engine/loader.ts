@@ -2,14 +2,14 @@
 
 import { messageOf, Quant8Error } from '../base/errors.js';
 import createNative from '../wasm/glue.js';
-import { shareMemory } from './memory-import.js';
 import type { Native } from './native.js';
-import { startThreads, threadsToUse } from './threads.js';
+import { compileShared } from './shared-module.js';
+import { startThreads, threadsSettled, threadsToUse } from './threads.js';
 import { findWasm, loadFailure } from './wasm-source.js';
 
 /** What the engine starts from, here or in the proxy's worker. */
 export interface Wasm {
-  /** The bytes if there are to be threads, since whether they can be had decides what is compiled. */
+  /** Threads need the bytes, since whether they can be had decides what is compiled. */
   code: WebAssembly.Module | Uint8Array<ArrayBuffer>;
   origin: string;
   threads: number;
@@ -44,23 +44,24 @@ async function prepare(): Promise<Wasm> {
   }
   const threads = threadsToUse();
   const { contents, origin } = await findWasm(threads === 1);
+  if (ArrayBuffer.isView(contents)) return { code: contents as Uint8Array<ArrayBuffer>, origin, threads };
   try {
-    if (ArrayBuffer.isView(contents)) {
-      const bytes = contents as Uint8Array<ArrayBuffer>;
-      return { code: threads > 1 ? bytes : await WebAssembly.compile(bytes), origin, threads };
-    }
     return { code: 'ok' in contents ? await WebAssembly.compileStreaming(contents) : contents, origin, threads: 1 };
   } catch (cause) {
     throw explain(cause, origin);
   }
 }
 
-/** Without `wasmMemory`, the glue makes one that isn't shared. */
-function link(module: WebAssembly.Module, wasmMemory?: WebAssembly.Memory): Promise<[Native, WebAssembly.Instance]> {
+/** The glue sets up while the module is compiled. Without `wasmMemory`, it makes one that isn't shared. */
+function link(code: Wasm['code'], wasmMemory?: WebAssembly.Memory): Promise<[Native, WebAssembly.Instance]> {
   return new Promise((resolve, reject) => {
+    const module = ArrayBuffer.isView(code)
+      ? WebAssembly.compile(code as Uint8Array<ArrayBuffer>)
+      : Promise.resolve(code);
+    module.catch(reject);
     let instance: WebAssembly.Instance;
     const instantiate = async (imports: WebAssembly.Imports, done: (made: WebAssembly.Instance) => void) => {
-      instance = await WebAssembly.instantiate(module, imports);
+      instance = await WebAssembly.instantiate(await module, imports);
       done(instance);
     };
     createNative({ wasmMemory, instantiateWasm: (...args) => void instantiate(...args).catch(reject) }).then(
@@ -71,11 +72,10 @@ function link(module: WebAssembly.Module, wasmMemory?: WebAssembly.Memory): Prom
 }
 
 async function startWithThreads(bytes: Uint8Array, count: number): Promise<Native> {
-  const { wasm, memory } = shareMemory(bytes);
-  const module = await WebAssembly.compile(wasm);
-  const threads = await startThreads(module, memory, count);
+  const shared = await compileShared(bytes);
+  const threads = startThreads(shared, count);
   try {
-    const [native, instance] = await link(module, memory);
+    const [native, instance] = await link(shared.module, shared.memory);
     threads.attach(native, instance);
     return native;
   } catch (error) {
@@ -85,12 +85,11 @@ async function startWithThreads(bytes: Uint8Array, count: number): Promise<Nativ
 }
 
 async function start({ code, origin, threads }: Wasm): Promise<Native> {
-  const bytes = ArrayBuffer.isView(code) ? (code as Uint8Array<ArrayBuffer>) : undefined;
   // One thread gives the same results. A fault that isn't about threads comes up again below.
-  const threaded = bytes && (await startWithThreads(bytes, threads).catch(() => undefined));
+  const threaded = threads > 1 && (await startWithThreads(code as Uint8Array, threads).catch(() => undefined));
   if (threaded) return threaded;
   try {
-    const [native] = await link(bytes ? await WebAssembly.compile(bytes) : code);
+    const [native] = await link(code);
     return native;
   } catch (cause) {
     throw explain(cause, origin);
@@ -112,13 +111,20 @@ export async function withWasm<T>(use: (wasm: Wasm) => Promise<T>): Promise<T> {
   }
 }
 
-/** The proxy's worker passes what the page has fetched. */
-export function loadNative(wasm?: Wasm): Promise<Native> {
+/** Its threads may still be starting. The proxy's worker passes what the page has fetched. */
+export function startNative(wasm?: Wasm): Promise<Native> {
   loading ??= (wasm ? start(wasm) : withWasm(start)).catch((error: unknown) => {
     loading = undefined;
     throw error;
   });
   return loading;
+}
+
+/** With its threads, if it can have them. */
+export async function loadNative(): Promise<Native> {
+  const native = await startNative();
+  await threadsSettled();
+  return native;
 }
 
 export interface EngineInfo {

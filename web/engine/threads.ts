@@ -1,10 +1,12 @@
 // The threaded variant is the same wasm file with its memory marked as shared. Extra threads get
 // instances of their own, and run the tasks of the kernels' loops.
 
+import { listenToPort } from '../base/worker.js';
 import type { Spawned } from '../spawn.js';
 import { spawnThread } from '../spawn-thread.js';
 import { env } from './env.js';
 import type { Native } from './native.js';
+import type { SharedModule } from './shared-module.js';
 import { createControl, giveStacks, lead, type ThreadStart, tableOf } from './tasks.js';
 
 const mostThreads = 32;
@@ -13,7 +15,7 @@ const mostThreadsByDefault = 4;
 const reservedForMemory = 12 * 2 ** 30;
 const reservedForThread = 2 ** 29;
 // A host may neither start a worker nor say that it won't.
-const startMilliseconds = 10_000;
+const startSeconds = 10;
 
 function coreCount(): number {
   const os = globalThis.process?.getBuiltinModule?.('node:os');
@@ -44,19 +46,32 @@ export function threadsToUse(): number {
 }
 
 export interface Threads {
+  /** Runs needn't wait for the threads, since a loop's tasks go to whichever are there. */
   attach(native: Native, instance: WebAssembly.Instance): void;
   stop(): void;
 }
 
-/** Instantiating writes the module's initial data, so this must end before the main instance starts. */
-export async function startThreads(
-  module: WebAssembly.Module,
-  memory: WebAssembly.Memory,
-  count: number,
-): Promise<Threads> {
+let starting: Promise<void> | undefined;
+
+/** Waits until it is known how many threads there are. */
+export const threadsSettled = (): Promise<void> | undefined => starting;
+
+/** A page's workers start only between its tasks, and a loop of runs would leave them none. */
+export function yieldToStartingThreads(): Promise<void> | undefined {
+  if (!starting) return undefined;
+  // A hidden page delays timers, but not messages.
+  const { port1, port2 } = new MessageChannel();
+  return new Promise((resolve) => {
+    listenToPort(port1, () => resolve(port1.close()));
+    port2.postMessage(undefined);
+  });
+}
+
+export function startThreads({ module, memory }: SharedModule, count: number): Threads {
   const control = createControl(count);
   const workers: Spawned[] = [];
   const ports: MessagePort[] = [];
+  let timer: ReturnType<typeof setTimeout> | undefined;
   const stop = () => {
     for (const worker of workers) worker.terminate();
   };
@@ -64,30 +79,36 @@ export async function startThreads(
     new Promise((resolve, reject) => {
       const { port1, port2: port } = new MessageChannel();
       ports.push(port1);
-      port1.onmessage = ({ data: problem }) => (problem ? reject(problem) : resolve(undefined));
+      listenToPort(port1, (problem) => (problem ? reject(problem) : resolve(undefined)));
       const worker = spawnThread(reject);
       workers.push(worker);
       worker.postMessage({ module, memory, control, thread, port } satisfies ThreadStart, [port]);
     });
-
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  try {
-    await new Promise((resolve, reject) => {
-      timer = setTimeout(reject, startMilliseconds, new Error('a thread never answered'));
-      Promise.all(Array.from({ length: count - 1 }, (_, i) => start(i + 1))).then(resolve, reject);
+  // A second at a time, so that a long task on this thread doesn't use up the others' chance.
+  const timeOut = async () => {
+    for (let i = 0; i < startSeconds; i++) await new Promise((resolve) => (timer = setTimeout(resolve, 1000)));
+    return false;
+  };
+  const answers = Promise.all(Array.from({ length: count - 1 }, (_, i) => start(i + 1)));
+  const haveStarted = Promise.race([answers.then(() => true), timeOut()])
+    .catch(() => false)
+    .finally(() => {
+      clearTimeout(timer);
+      for (const port of ports) port.close();
     });
-  } catch (error) {
-    stop();
-    throw error;
-  } finally {
-    clearTimeout(timer);
-    for (const port of ports) port.close();
-  }
 
   const attach = (native: Native, instance: WebAssembly.Instance) => {
     const table = tableOf(instance);
-    native.useThreads(count, (task, context, tasks) => lead(control, table, task, context, tasks));
+    const use = (threads: number) =>
+      native.useThreads(threads, (task, context, tasks) => lead(control, table, task, context, tasks));
+    use(count);
     giveStacks(control, native.stackSetter(), Array.from({ length: count - 1 }, native.newStack));
+    starting = haveStarted.then((areAllThere) => {
+      starting = undefined;
+      if (areAllThere) return;
+      stop();
+      use(1);
+    });
   };
   return { attach, stop };
 }

@@ -1,5 +1,6 @@
 // Takes a file's bytes in order, in runs of any length, while holding only a few chunks of it.
-import { joinBytes, type OpenFile } from './files.js';
+import { joinBytes } from '../base/bytes.js';
+import type { OpenFile } from './files.js';
 
 export class ByteStream {
   /** How many bytes have been taken. */
@@ -15,14 +16,15 @@ export class ByteStream {
     this.#source = chunks;
   }
 
-  /** Reads ahead until `count` bytes are waiting, or the file ends. */
-  async fill(count: number): Promise<void> {
+  /** Reads ahead until `count` bytes are waiting, or the file ends. Returns how many are. */
+  async fill(count: number): Promise<number> {
     while (this.#buffered < count) {
       const { value } = await this.#source.next();
-      if (!value) return;
+      if (!value) break;
       this.#chunks.push(value);
       this.#buffered += value.length;
     }
+    return this.#buffered;
   }
 
   /** At least the next `count` bytes, unless the file ends first. They aren't taken. */
@@ -46,6 +48,12 @@ export class ByteStream {
       if (count < head.length) this.#chunks[0] = head.subarray(count);
       else this.#chunks.shift();
     }
+  }
+
+  async takeRest(): Promise<Uint8Array> {
+    const parts: Uint8Array[] = [];
+    await this.takeUntil(Infinity, (bytes) => parts.push(bytes));
+    return joinBytes(parts);
   }
 
   async close(): Promise<void> {

@@ -1,8 +1,9 @@
 // Finds the files that hold a model's weights, and attaches them to its bytes.
+import { joinBytes } from '../base/bytes.js';
 import { isRecord } from '../base/checks.js';
 import { describe, invalidOption, Quant8Error, quote } from '../base/errors.js';
 import { files, localPath } from '../base/locations.js';
-import { type FileSource, isLocation, joinBytes, type ModelFiles } from './files.js';
+import { type FileSource, isLocation, type ModelFiles } from './files.js';
 import { fieldHeader } from './protobuf.js';
 
 /** A URL or path that ends in the name that the model has for the file, or that name with the file. */

@@ -1,5 +1,5 @@
 // Turns whatever a caller has for a file into its bytes.
-import { tagOf, viewBytes } from '../base/bytes.js';
+import { joinBytes, tagOf, viewBytes } from '../base/bytes.js';
 import { describe, invalidInput, messageOf, Quant8Error, quote } from '../base/errors.js';
 import { files, localPath, open, requireOk } from '../base/locations.js';
 import type { ProgressOptions } from '../base/progress.js';
@@ -10,16 +10,6 @@ export type FileSource = string | URL | Uint8Array | ArrayBufferLike | Blob | Re
 
 export function isLocation(source: unknown): source is string | URL {
   return typeof source === 'string' || source instanceof URL;
-}
-
-export function joinBytes(parts: readonly Uint8Array[]): Uint8Array {
-  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
-  let offset = 0;
-  for (const part of parts) {
-    whole.set(part, offset);
-    offset += part.length;
-  }
-  return whole;
 }
 
 function isInMemory(value: unknown): value is ArrayBufferView | ArrayBufferLike {
@@ -51,7 +41,7 @@ export class ModelFiles {
   async read(source: FileSource, what: string): Promise<Uint8Array> {
     const parts: Uint8Array[] = [];
     for await (const chunk of (await this.open(source, what, Infinity)).chunks) parts.push(chunk);
-    return parts.length === 1 ? (parts[0] as Uint8Array) : joinBytes(parts);
+    return joinBytes(parts);
   }
 
   /** A local file or a Blob that has more than `most` bytes comes in chunks. */

@@ -1,11 +1,12 @@
 // Reads a model, with its external data, into one run of bytes.
+import { joinBytes } from '../base/bytes.js';
 import { invalidOption } from '../base/errors.js';
 import type { ProgressOptions } from '../base/progress.js';
 import { applyLimits } from '../engine/limits.js';
 import { loadNative } from '../engine/loader.js';
 import { unwrap } from '../engine/native.js';
 import { checkExternalData, type ExternalData, readAttachments } from './external-data.js';
-import { type FileSource, joinBytes, ModelFiles } from './files.js';
+import { type FileSource, ModelFiles } from './files.js';
 import { isOrtFormat, ortToOnnx } from './ort-format.js';
 
 export type { ExternalData };

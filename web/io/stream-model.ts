@@ -1,12 +1,14 @@
 // Streams a model into the engine. Each large tensor's data goes straight to the memory that the tensor will own, so
-// neither side ever holds a whole file. What is left of the model's own file is its outline.
+// neither side ever holds a large file whole. What is left of the model's own file is its outline.
+import { joinBytes } from '../base/bytes.js';
 import { crowding } from '../engine/garbage.js';
 import { applyLimits, checkModelSize } from '../engine/limits.js';
-import { loadNative } from '../engine/loader.js';
+import { startNative } from '../engine/loader.js';
 import { type Native, type NativeModel, type NativeRange, unwrap } from '../engine/native.js';
+import { threadsSettled } from '../engine/threads.js';
 import { ByteStream } from './byte-stream.js';
 import { locateExternalData } from './external-data.js';
-import { joinBytes, ModelFiles } from './files.js';
+import { ModelFiles } from './files.js';
 import { isOrtFormat, ortToOnnx } from './ort-format.js';
 import { fieldAt, fieldHeader, longestHeader, numberField } from './protobuf.js';
 import { checkReadOptions, type ModelSource, type ReadOptions } from './source.js';
@@ -29,6 +31,8 @@ const smallestPiece = 4096;
 const deepest = 400;
 // A download goes on this far while the wasm loads.
 const headStart = 16 * 2 ** 20;
+// A file up to this size is its own outline, since cutting it up takes longer than copying it.
+const smallFile = 4 * 2 ** 20;
 
 type PieceReader = (stream: ByteStream, range: NativeRange) => Promise<void>;
 
@@ -94,19 +98,16 @@ export async function streamModel<T>(
 ): Promise<T> {
   checkReadOptions(options);
   const reader = new ModelFiles(options);
-  const loading = loadNative();
+  const loading = startNative();
   // Its failure is met below, unless the model's comes first.
   loading.catch(() => {});
-  let stream = new ByteStream(await reader.open(source, 'the model'));
+  let stream = new ByteStream(await reader.open(source, 'the model', smallFile));
   let opened: NativeModel | undefined;
   try {
     // A flatbuffer can't be read in order.
-    if (isOrtFormat(await stream.peek(8))) {
-      const parts: Uint8Array[] = [];
-      await stream.takeUntil(Infinity, (bytes) => parts.push(bytes));
-      stream = new ByteStream(await new ModelFiles({}).open(ortToOnnx(joinBytes(parts)), 'the model'));
-    }
-    await stream.fill(headStart);
+    if (isOrtFormat(await stream.peek(8)))
+      stream = new ByteStream(await new ModelFiles({}).open(ortToOnnx(await stream.takeRest()), 'the model'));
+    const isSmall = (await stream.fill(headStart)) <= smallFile;
     const native = await loading;
     applyLimits(native);
     await crowding.makeRoom(native);
@@ -121,9 +122,10 @@ export async function streamModel<T>(
     };
     const endFile = (path: string) => unwrap(model.endFile({ path, offset: 0, size: stream.position }));
 
-    const outline = await outlineOf(stream, 'model', Infinity, readPiece);
+    const outline = await (isSmall ? stream.takeRest() : outlineOf(stream, 'model', Infinity, readPiece));
     endFile('');
-    for (const [path, ranges] of disjointRanges(unwrap(native.missingRanges(outline)))) {
+    const externalRanges = disjointRanges(unwrap(native.missingRanges(outline)));
+    for (const [path, ranges] of externalRanges) {
       const file = await locateExternalData(path, source, options.externalData ?? [], reader);
       stream = new ByteStream(await reader.open(file, 'the external data'));
       for (const range of ranges) {
@@ -137,7 +139,10 @@ export async function streamModel<T>(
     }
     options.signal?.throwIfAborted();
     applyLimits(native);
-    return use(native, model, outline);
+    const result = use(native, model, outline);
+    // A small model has its first result before a thread could start. A large one gains more by waiting.
+    if (!isSmall || externalRanges.size > 0) await threadsSettled();
+    return result;
   } finally {
     opened?.delete();
     await stream.close();

@@ -2,6 +2,7 @@
 
 import { messageOf, Quant8Error, quote } from '../base/errors.js';
 import { baseUrl } from '../base/locations.js';
+import { listenToPort } from '../base/worker.js';
 import { env } from '../engine/env.js';
 import { collectGarbage } from '../engine/garbage.js';
 import { withWasm } from '../engine/loader.js';
@@ -107,13 +108,13 @@ export class Connection {
         }
       };
 
-      port.onmessage = ({ data }: MessageEvent<FromWorker>) => {
+      listenToPort(port, (data: FromWorker) => {
         const isAborted = listening.signal.aborted;
         if (data.kind === 'callback') return isAborted || answer(data);
         if (data.kind === 'throw') return fail(asError(data));
         finish();
         return isAborted ? discard?.(data.value) : resolve(data.value);
-      };
+      });
       for (const signal of packer.signals) {
         signal.addEventListener('abort', () => abort(signal.reason), { signal: listening.signal });
       }

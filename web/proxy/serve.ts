@@ -1,9 +1,10 @@
 // The worker's end of a call.
 
 import { messageOf, Quant8Error } from '../base/errors.js';
+import { listenToPort } from '../base/worker.js';
 import { env } from '../engine/env.js';
 import { Crowding } from '../engine/garbage.js';
-import { loadNative } from '../engine/loader.js';
+import { startNative } from '../engine/loader.js';
 import type { Tensor } from '../session/tensor.js';
 import type { FromPage, FromWorker, Request, StandIn, Target, TensorEntries } from './protocol.js';
 import { targets } from './targets.js';
@@ -94,7 +95,7 @@ export async function serve({ target, args, links, collect, base, limits, port }
       waiting.set(asked, { resolve, reject });
       send({ kind: 'callback', id: asked++, callback, args });
     });
-  port.onmessage = ({ data }: MessageEvent<FromPage>) => {
+  listenToPort(port, (data: FromPage) => {
     if (data.kind === 'abort') {
       aborter.abort();
       for (const { reject } of waiting.values()) reject(aborter.signal.reason);
@@ -103,12 +104,12 @@ export async function serve({ target, args, links, collect, base, limits, port }
     if (data.failure === undefined) waiting.get(data.id)?.resolve(data.value);
     else waiting.get(data.id)?.reject(new Error(data.failure));
     waiting.delete(data.id);
-  };
+  });
   try {
     for (const { holder, key, standIn } of links) Reflect.set(holder, key, rebuild(standIn, ask, aborter.signal));
     if (target !== 'start') await started;
     if (!withoutModel.includes(target))
-      await pageCrowding.makeRoom(await loadNative(), async () => void (await ask(collect)));
+      await pageCrowding.makeRoom(await startNative(), async () => void (await ask(collect)));
     const value = await (targets[target] as (...args: unknown[]) => unknown)(...args);
     if (target === 'start') markStarted();
     send({ kind: 'return', value }, buffersOf(value));

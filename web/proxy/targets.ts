@@ -1,6 +1,6 @@
 // What the worker does for the page.
 
-import { engine, loadNative, type Wasm } from '../engine/loader.js';
+import { engine, startNative, type Wasm } from '../engine/loader.js';
 import type { NativeTensor } from '../engine/native.js';
 import type { ModelSource } from '../io/source.js';
 import { inspect } from '../quantize/inspect.js';
@@ -17,7 +17,7 @@ export const targets = {
   inspect,
   engine,
   async start(wasm: Wasm) {
-    await loadNative(wasm);
+    await startNative(wasm);
   },
   async create(model: ModelSource, options: SessionOptions) {
     const core = await createCore(model, options);

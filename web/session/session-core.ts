@@ -2,6 +2,7 @@
 import { entriesOf, isInt32, isRecord, namesOf } from '../base/checks.js';
 import { describe, invalidOption, quote } from '../base/errors.js';
 import { type Maybe, type NativeStep, type NativeTensor, unwrap } from '../engine/native.js';
+import { yieldToStartingThreads } from '../engine/threads.js';
 import { type ModelSource, type ReadOptions, readFields } from '../io/source.js';
 import { streamModel } from '../io/stream-model.js';
 import type { QuantizeOptions } from '../quantize/options.js';
@@ -104,7 +105,10 @@ export async function createCore(model: ModelSource, options: SessionOptions): P
     outputs: unwrap(handle.outputs()).map(metadataOf),
     metadata: Object.fromEntries(unwrap(handle.metadata())),
     isLocal: true,
-    run: async (...args) => runner.run(...args),
+    async run(...args) {
+      const results = runner.run(...args);
+      return yieldToStartingThreads()?.then(() => results) ?? results;
+    },
     plan: async () => plan(),
     async profile(feeds) {
       const times = runner.profile(feeds);

@@ -14,13 +14,13 @@ const random = new Random(9);
 const bytesOf = ({ data }) => new Uint8Array(data.buffer);
 const usedBytes = async () => (await engine()).usedBytes;
 
-/** A download that arrives in chunks of random sizes. */
-function inChunks(bytes, largest) {
+/** A download that arrives in chunks of random sizes, after one of at least `first` bytes. */
+function inChunks(bytes, largest, first = 0) {
   let position = 0;
   const pull = (controller) => {
     if (position >= bytes.length) return controller.close();
     const start = position;
-    position += random.integer(1, largest);
+    position = Math.max(position + random.integer(1, largest), first);
     controller.enqueue(bytes.slice(start, position));
   };
   return new Response(new ReadableStream({ pull }));
@@ -83,24 +83,32 @@ const model = build({
   constants: { initializer, flags, half, small },
 });
 
-test('tensors anywhere in a model are read right, however its bytes are cut into chunks', async () => {
-  for (const source of [model, new Blob([model]), ...[3, 40, 9000].map((largest) => inChunks(model, largest))]) {
-    const results = await runOnce(source, { c: scalar('bool', 1) });
-    for (const [name, tensor] of Object.entries(tensors)) {
-      const expected = name === 'flags' ? numbersOf(tensor).map((x) => Math.min(x, 1)) : numbersOf(tensor);
-      assert.deepEqual(numbersOf(results[name]), expected, name);
-    }
-  }
-});
+// Only a file of over 4 MB is cut up. These are an ir_version (field 1), and a doc_string (field 6) of 2^22 bytes.
+const longText = Buffer.concat([Uint8Array.of(1 * 8, 10, 6 * 8 + 2, 128, 128, 128, 2), Buffer.alloc(2 ** 22, 'x')]);
 
-test('a model that is cut short is called truncated, with its length, and leaves nothing behind', async () => {
-  const start = await usedBytes();
-  for (let length = 100; length < model.length - 100; length += 397) {
-    for (const source of [model.subarray(0, length), inChunks(model.subarray(0, length), 9000)])
-      await assertFails(planOf(source), 'INVALID_MODEL', `truncated: it ends after ${length} bytes`);
-  }
-  assert.equal(await usedBytes(), start);
-});
+for (const [size, lead] of Object.entries({ small: Buffer.alloc(0), large: longText })) {
+  const file = new Uint8Array(Buffer.concat([lead, model]));
+
+  test(`tensors anywhere in a ${size} model are read right, however its bytes are cut into chunks`, async () => {
+    const downloads = [3, 40, 9000].map((largest) => inChunks(file, largest, lead.length));
+    for (const source of [file, new Blob([file]), ...downloads]) {
+      const results = await runOnce(source, { c: scalar('bool', 1) });
+      for (const [name, tensor] of Object.entries(tensors)) {
+        const expected = name === 'flags' ? numbersOf(tensor).map((x) => Math.min(x, 1)) : numbersOf(tensor);
+        assert.deepEqual(numbersOf(results[name]), expected, name);
+      }
+    }
+  });
+
+  test(`a ${size} model that is cut short is called truncated, with its length, and leaves nothing behind`, async () => {
+    const start = await usedBytes();
+    for (let length = lead.length + 100; length < file.length - 100; length += 397) {
+      for (const source of [file.subarray(0, length), inChunks(file.subarray(0, length), 9000, lead.length)])
+        await assertFails(planOf(source), 'INVALID_MODEL', `truncated: it ends after ${length} bytes`);
+    }
+    assert.equal(await usedBytes(), start);
+  });
+}
 
 test('external tensors may overlap, repeat and come in any order', async () => {
   const whole = random.floats([6000]);

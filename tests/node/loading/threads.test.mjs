@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inProcess } from '../../support/hosts/in-process.mjs';
+import { encodeModel, node } from '../../support/onnx/onnx.ts';
 
 /** Returns the number of threads, after a product that is large enough to be shared among them. */
 async function threadsWith(settings, { cores = 8, prelude = '' } = {}) {
@@ -67,4 +68,46 @@ test('the others do the work of a thread that has died', async () => {
     await engine();
     await last.terminate();`;
   assert.equal(await threadsWith({}, { prelude }), 4);
+});
+
+test("a long task on the caller's thread doesn't use up the time that the others have to start", async () => {
+  const prelude = `const wait = setTimeout;
+    globalThis.setTimeout = (action, delay, ...args) => wait(action, delay / 5, ...args);
+    ${replacingWorker(`
+      if (++count === 3) setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2500));
+      return new Worker(url, options);`)}`;
+  assert.equal(await threadsWith({}, { prelude }), 4);
+});
+
+test('a small model runs before its threads have started, which then join without harm', async () => {
+  const model = encodeModel({
+    nodes: [node('MatMul', 'x x', 'y')],
+    inputs: { x: [256, 256] },
+    outputs: { y: [256, 256] },
+  });
+  const found = await inProcess(`
+    import workers from 'node:worker_threads';
+    import { engine, env, InferenceSession, Tensor } from 'quant8';
+    const held = [];
+    ${replacingWorker(`
+      const worker = new Worker(url, options);
+      worker.postMessage = (...message) => held.push(() => Worker.prototype.postMessage.apply(worker, message));
+      return worker;`)}
+    env.wasm.numThreads = 3;
+    const create = () => InferenceSession.create(Uint8Array.of(${model.join()}));
+    const x = new Tensor('float32', new Float32Array(256 * 256).fill(2), [256, 256]);
+    const sums = new Set();
+    const run = async (session) => (await session.run({ x })).y.data.forEach((sum) => sums.add(sum));
+    const early = await create();
+    await run(early);
+    // A page's workers start only if a loop of runs leaves room for other tasks.
+    let hadTurn = false;
+    setImmediate(() => (hadTurn = true));
+    for (let i = 0; i < 50 && !hadTurn; i++) await run(early);
+    const leavesRoom = hadTurn;
+    for (const send of held) send();
+    const { threads } = await engine();
+    for (const session of [await create(), early]) await run(session);
+    console.log(JSON.stringify({ leavesRoom, threads, sums: [...sums] }));`);
+  assert.deepEqual(found, { leavesRoom: true, threads: 3, sums: [4 * 256] });
 });

@@ -1,8 +1,7 @@
 // NumPy's .npy files: https://numpy.org/doc/stable/reference/generated/numpy.lib.format.html
 import type { Tensor, TensorType } from '../../api.js';
-import { viewBytes } from '../../base/bytes.js';
+import { joinBytes, viewBytes } from '../../base/bytes.js';
 import { invalidInput, quote } from '../../base/errors.js';
-import { joinBytes } from '../../io/files.js';
 import { fromBytes, type StoredArray } from './array.js';
 
 const magic = Uint8Array.from('\x93NUMPY', (character) => character.charCodeAt(0));
