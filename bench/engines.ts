@@ -52,6 +52,7 @@ const chromium = (v8Flags: string[]): Engine => ({
       const host = `{
         ours: '/dist/index.js',
         peer: '/peer/ort.wasm.min.mjs',
+        release: '/node_modules/release/dist/index.js',
         liteRt: ${hasLiteRt} ? '/litert/core/' : undefined,
         read: async (file) => (await fetch(file)).bytes(),
         locate: (file) => '/' + file,

@@ -12,7 +12,7 @@ export interface Job {
   cases: Case[];
   settings: Pick<Quant8.WasmSettings, 'simd' | 'numThreads'>;
   seconds: number;
-  /** Whether the benchmark's folder has an earlier package in `release`. */
+  /** Whether the benchmark's folder has an earlier package. */
   hasRelease: boolean;
 }
 
@@ -25,12 +25,14 @@ export interface Outcome {
 export interface Host extends Files {
   ours: string;
   peer: string;
+  release: string;
   /** The URL of its package, in a host that can run it. */
   liteRt?: string;
 }
 
-async function loadCopy(folder: string, { simd }: Job['settings']): Promise<typeof Quant8> {
-  const copy: typeof Quant8 = await import(new URL(`../${folder}/index.js`, import.meta.url).href);
+/** One of our packages, with one thread. */
+async function loadCopy(specifier: string, { simd }: Job['settings']): Promise<typeof Quant8> {
+  const copy: typeof Quant8 = await import(specifier);
   Object.assign(copy.env.wasm, { simd, numThreads: 1 });
   return copy;
 }
@@ -41,7 +43,7 @@ export async function runJob({ kind, cases, settings, seconds, hasRelease }: Job
     Object.assign(library.env.wasm, { numThreads: 1 }, isOurs && settings);
     return library;
   };
-  const loadRelease = () => loadCopy('release/dist', settings);
+  const loadRelease = () => loadCopy(host.release, settings);
   if (kind.endsWith('start')) {
     const entry = cases[0] as Case;
     const feeds = await readFeeds(entry, host.read);
@@ -53,7 +55,7 @@ export async function runJob({ kind, cases, settings, seconds, hasRelease }: Job
   const ours = await load(true);
   const libraries =
     kind === 'threads'
-      ? { ours, peer: await loadCopy('copy', settings) }
+      ? { ours, peer: await loadCopy(new URL('../copy/index.js', import.meta.url).href, settings) }
       : {
           ours,
           peer: await load(false),

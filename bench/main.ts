@@ -32,9 +32,11 @@ mkdirSync(benchFolder, { recursive: true });
 run('tsc', ['--project', 'bench']);
 cpSync(join(root, 'dist'), join(benchFolder, 'copy'), { recursive: true });
 if (values.release) {
-  mkdirSync(join(benchFolder, 'release'));
+  // Node.js then finds it by name, as it does the others, which is part of a start.
+  const folder = join(benchFolder, 'node_modules', 'release');
+  mkdirSync(folder, { recursive: true });
   const archive = resolve(process.env.INIT_CWD ?? '', values.release);
-  run('tar', ['--extract', '--strip-components=1', '--file', archive], { cwd: join(benchFolder, 'release') });
+  run('tar', ['--extract', '--strip-components=1', '--file', archive], { cwd: folder });
 }
 const cases = await writeCases(benchFolder, filter);
 
