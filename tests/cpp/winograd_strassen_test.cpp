@@ -83,6 +83,34 @@ TEST_CASE("Winograd's algorithm is exact at every edge of an image") {
   }
 }
 
+TEST_CASE("it also takes the weights of x86's dot product, where the sums are deep and many") {
+  const Microkernel& vnni = *integer_microkernels()[1];
+  const Microkernel& arm64 = *integer_microkernels()[2];
+  const auto is_taken = [](const Problem& problem, const Microkernel& kernel) {
+    const PackedMatrix packed = problem.packed_for(kernel);
+    return choose_winograd_or_strassen(problem.left_operand(), packed, {}).algorithm != nullptr;
+  };
+  Random random(11);
+  const auto square = [&](size_t side, size_t channels, DType left_dtype = DType::kUint8) {
+    const WindowAxis axis = three_taps(side, 1, 1);
+    Problem problem = random_problem(random, {axis, axis, channels, channels}, 24 + random.index(9),
+                                     left_dtype, random_byte_dtype(random));
+    problem.left = random_qtype(random, left_dtype, 1);
+    return problem;
+  };
+  for (const DType dtype : kCodeDTypes) {
+    const Problem problem = square(23 + random.index(2), 60 + 4 * random.index(3), dtype);
+    REQUIRE(is_taken(problem, vnni));
+    CHECK(!is_taken(problem, arm64));
+    if (is_8_bit(dtype)) problem.check_accumulators({&vnni});
+    CHECK(numbers(problem.run(vnni, {})) == numbers(problem.run(arm64, {})));
+  }
+  CHECK(!is_taken(square(5, 64), vnni));
+  CHECK(!is_taken(square(24, 8), vnni));
+  // Its panels pad such a depth, and folded ones don't.
+  CHECK(!is_taken(square(24, 62), vnni));
+}
+
 TEST_CASE("on 16-bit codes it gives their exact sums, rounded once") {
   Random random(9);
   for (int i = 0; i < 60; ++i) {

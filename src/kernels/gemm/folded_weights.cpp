@@ -16,6 +16,18 @@ void fold(int8_t* panel, size_t size) {
   }
 }
 
+void fold_dot_panel(const int8_t* panel, size_t size, int8_t* target) {
+  const U8x16 offset = U8x16{} + uint8_t{kLowOffset};
+#pragma GCC unroll 1
+  for (size_t i = 0; i < size; i += 2 * kStepBytes) {
+    const auto [first, last] =
+        interleave(load<U8x16>(panel + i) + offset, load<U8x16>(panel + i + kStepBytes));
+    const auto [a, b] = std::pair(as<U32x4>(first), as<U32x4>(last));
+    store(target + i, __builtin_shufflevector(a, b, 0, 2, 4, 6));
+    store(target + i + kStepBytes, __builtin_shufflevector(a, b, 1, 3, 5, 7));
+  }
+}
+
 void widen(const std::byte* panels, size_t size, int16_t* target) {
   const I16x8 offset = constant_16<kLowOffset>;
 #pragma GCC unroll 2

@@ -20,7 +20,10 @@ inline constexpr int16_t kLowOffset = 128;
 // In place, from the weights in order.
 void fold(int8_t* panel, size_t size);
 
-// Back to that order, as 16 bits each.
+// From the panel of a dot product, whose steps are four deep.
+void fold_dot_panel(const int8_t* panel, size_t size, int8_t* target);
+
+// Back to the weights in order, as 16 bits each.
 void widen(const std::byte* panels, size_t size, int16_t* target);
 
 // With the padding of its segments.

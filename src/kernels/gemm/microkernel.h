@@ -143,6 +143,7 @@ struct Microkernel {
   const Microkernel* with_two_steps = nullptr;  // the variant that does
 
   bool is_folded() const { return widened_tiles != nullptr; }
+  bool is_vnni() const { return left_dtype == DType::kUint8 && exact_pairs == PairSums{}; }
   bool takes_whole_codes() const { return left_dtype == DType::kInt16; }  // of 16 bits
 };
 

@@ -19,6 +19,8 @@ constexpr size_t kBandBytes = 192 * 1024;
 constexpr size_t kLeastBandGroups = 12;
 constexpr size_t kMostGroupBytes = 400 * 1024;
 
+constexpr size_t kLeastDotChannels = 32;
+
 // Of a tile that isn't a square.
 constexpr size_t kLineRows = 4;
 
@@ -31,6 +33,10 @@ bool is_pointwise(const WindowAxis& axis) {
 bool fits(const BilinearAlgorithm& algorithm, const LeftOperand& left, const PackedMatrix& right) {
   const Window& window = left.window;
   if (window.channels == 0 || window.channels % (2 * algorithm.block_panels) != 0) return false;
+  // A dot product is over twice as fast as widening. Only squares save more, on deep enough sums.
+  if (right.kernel->is_vnni() && (algorithm.tiling != Tiling::kSquares ||
+                                  window.channels % 4 != 0 || window.channels < kLeastDotChannels))
+    return false;
   // Winograd's sums are scaled up, as they would be for codes of more bits.
   if (algorithm.extra_bits > 0 && !sums_fit(right, {}, 8 + algorithm.extra_bits)) return false;
   if (algorithm.tiling == Tiling::kSquares) return has_square_tiles(window, algorithm.tile_side);
@@ -74,16 +80,19 @@ struct Cuts {
 // Costs are in cycles, as measured on x86-64. Both ways share the epilogue, so it isn't
 // counted.
 constexpr double kDepthCost = 2.6;  // of four rows or tiles against a panel
+constexpr double kDotDepthCost = 1.12;
 constexpr double kLoopCost = 4;
 constexpr double kCombineCost = 11;
 constexpr double kFactorCost = 2.3;
 constexpr double kTileCost = 120;
 
-double plain_cost(const Window& window, size_t columns) {
+double plain_cost(const Window& window, const PackedMatrix& right) {
   const auto depth = static_cast<double>(window.channels * window.taps());
   const auto groups = static_cast<double>(divide_up(row_count(window), kTileRows));
-  return static_cast<double>(panel_count(columns)) *
-         (groups * (depth * kDepthCost + kLoopCost) + depth);
+  const double per_panel = right.kernel->is_vnni()
+                               ? groups * (depth * kDotDepthCost + kLoopCost)
+                               : groups * (depth * kDepthCost + kLoopCost) + depth;
+  return static_cast<double>(panel_count(right.columns)) * per_panel;
 }
 
 double cost_of(const BilinearAlgorithm& algorithm, const Cuts& cuts) {
@@ -116,6 +125,7 @@ class BilinearGemm {
         targets_(frame, band_groups_ * group_rows_),
         held_band_(frame, 1) {
     if (has_row_parameters(left, output)) row_terms_ = {frame, band_groups_ * group_rows_};
+    if (!right.kernel->is_folded()) folded_panel_ = {frame, right.panel_size()};
     for (size_t thread = 0; thread < thread_count(); ++thread) *held_band_[thread] = cuts_.bands;
   }
 
@@ -214,6 +224,10 @@ class BilinearGemm {
       const size_t panel = panel_of(block, i);
       panels.panels[i] = reinterpret_cast<const int8_t*>(right_.planes[0].panels.data()) +
                          panel * right_.panel_size();
+      if (folded_panel_) {
+        folded::fold_dot_panel(panels.panels[i], right_.panel_size(), folded_panel_[thread]);
+        panels.panels[i] = folded_panel_[thread];
+      }
       for (size_t half = 0; half < 2; ++half) {
         const U32x4 zero_points = column_terms_[panel].zero_point[half];
         panels.zero_points[i][half] = as<I16x8>(zero_points << 16 | (zero_points & 0xffff));
@@ -277,6 +291,7 @@ class BilinearGemm {
   const ColumnTerms* column_terms_;
   PerThread<I16x8> left_factors_;
   PerThread<I16x8> right_factors_;
+  PerThread<int8_t> folded_panel_;  // for a dot product's weights, whose blocks are one panel
   PerThread<std::byte*> targets_;
   PerThread<RowTerms> row_terms_;  // for each target, if rows are scaled differently
   PerThread<size_t> held_band_;    // the one that the left factors are of
@@ -286,12 +301,14 @@ class BilinearGemm {
 
 BilinearChoice choose_winograd_or_strassen(const LeftOperand& left, const PackedMatrix& right,
                                            const GemmOutput& output) {
-  if (right.kernel != &widening_microkernel() || right.planes.size() > 1 || !right.slices.empty() ||
-      right.columns < kPanelColumns) {
+  const Microkernel& kernel = *right.kernel;
+  if (!(kernel.is_folded() || kernel.is_vnni()) || right.planes.size() > 1 ||
+      !right.slices.empty() || right.columns < kPanelColumns) {
     return {};
   }
-  const double passes = is_8_bit(left.dtype) || sums_fit(right, output, 16) ? 1 : 2;
-  BilinearChoice best = {nullptr, passes * plain_cost(left.window, right.columns)};
+  const bool is_one_pass =
+      is_8_bit(left.dtype) || (kernel.takes_whole_codes() && sums_fit(right, output, 16));
+  BilinearChoice best = {nullptr, (is_one_pass ? 1 : 2) * plain_cost(left.window, right)};
   if (has_row_offsets(left, output)) return best;
   for (const BilinearAlgorithm& algorithm : winograd_and_strassen()) {
     if (!fits(algorithm, left, right)) continue;

@@ -16,8 +16,8 @@ struct BilinearChoice {
   double cycles = 0;                             // an estimate, without the epilogue
 };
 
-// The one that should take the least time. It is empty unless the weights are 8-bit codes to be
-// widened.
+// The one that should take the least time. It is empty unless the weights are 8-bit codes, packed
+// for widening or for x86's dot product. ARM64 has no instruction for Winograd's 16-bit products.
 BilinearChoice choose_winograd_or_strassen(const LeftOperand& left, const PackedMatrix& right,
                                            const GemmOutput& output);
 
