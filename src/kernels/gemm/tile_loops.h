@@ -180,8 +180,10 @@ void multiply_rows(const TileContext& context, const Tiles& tiles) {
         });
       }
       Sum sums[] = {low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]};
+      const bool has_excess =
+          row.column_terms[0].excess[0] != row.column_terms[row.panel_count - 1].excess[2];
 #pragma GCC unroll 1
-      for (size_t i = 0; i < 2 * row.panel_count; ++i)
+      for (size_t i = 0; has_excess && i < 2 * row.panel_count; ++i)
         add_excess<Dot, 1>(context, row.column_terms[i / 2], i % 2, row.rows, sums + i);
       finish_row(context, row, sums);
     }
