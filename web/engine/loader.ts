@@ -53,11 +53,11 @@ async function prepare(): Promise<Wasm> {
 }
 
 /** The glue sets up while the module is compiled. Without `wasmMemory`, it makes one that isn't shared. */
-function link(code: Wasm['code'], wasmMemory?: WebAssembly.Memory): Promise<[Native, WebAssembly.Instance]> {
+function link(
+  module: Promise<WebAssembly.Module>,
+  wasmMemory?: WebAssembly.Memory,
+): Promise<[Native, WebAssembly.Instance]> {
   return new Promise((resolve, reject) => {
-    const module = ArrayBuffer.isView(code)
-      ? WebAssembly.compile(code as Uint8Array<ArrayBuffer>)
-      : Promise.resolve(code);
     module.catch(reject);
     let instance: WebAssembly.Instance;
     const instantiate = async (imports: WebAssembly.Imports, done: (made: WebAssembly.Instance) => void) => {
@@ -75,7 +75,7 @@ async function startWithThreads(bytes: Uint8Array, count: number): Promise<Nativ
   const shared = await compileShared(bytes);
   const threads = startThreads(shared, count);
   try {
-    const [native, instance] = await link(shared.module, shared.memory);
+    const [native, instance] = await link(Promise.resolve(shared.module), shared.memory);
     threads.attach(native, instance);
     return native;
   } catch (error) {
@@ -84,15 +84,25 @@ async function startWithThreads(bytes: Uint8Array, count: number): Promise<Nativ
   }
 }
 
-async function start({ code, origin, threads }: Wasm): Promise<Native> {
+/** The module takes the place of the bytes, which can then be freed. */
+async function compileForOneThread(wasm: Wasm): Promise<WebAssembly.Module> {
+  if (ArrayBuffer.isView(wasm.code)) {
+    const code = await WebAssembly.compile(wasm.code as Uint8Array<ArrayBuffer>);
+    Object.assign(wasm, { code, threads: 1 });
+  }
+  return wasm.code;
+}
+
+async function start(wasm: Wasm): Promise<Native> {
   // One thread gives the same results. A fault that isn't about threads comes up again below.
-  const threaded = threads > 1 && (await startWithThreads(code as Uint8Array, threads).catch(() => undefined));
+  const threaded =
+    wasm.threads > 1 && (await startWithThreads(wasm.code as Uint8Array, wasm.threads).catch(() => undefined));
   if (threaded) return threaded;
   try {
-    const [native] = await link(code);
+    const [native] = await link(compileForOneThread(wasm));
     return native;
   } catch (cause) {
-    throw explain(cause, origin);
+    throw explain(cause, wasm.origin);
   }
 }
 
