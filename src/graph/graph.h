@@ -101,9 +101,10 @@ struct NodeName {
 
 std::string describe(const NodeName& name);
 
-// Runs `body`, and adds the node to the message of any error.
-template <class Body>
-auto in_node(const Node& node, const Body& body) {
+// Runs `body`, and adds the node to the message of any error. A body that may replace the node
+// passes its NodeName.
+template <class NodeOrName, class Body>
+auto in_node(const NodeOrName& node, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {

@@ -78,7 +78,6 @@ export class KvCaches {
   /** Evicts what neither this run nor the last one uses. Returns whether any feed is in the engine. */
   beginRun(feeds: readonly NativeTensor[]): boolean {
     this.#runs++;
-    if (this.#byAddress.size === 0) return feeds.some((feed) => feed instanceof CachedTensor && feed.held);
     const fed = new Set<Block>();
     for (const feed of feeds) if (feed instanceof CachedTensor && feed.held) fed.add(feed.block);
     for (const [address, entry] of this.#byAddress) {

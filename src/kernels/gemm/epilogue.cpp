@@ -110,16 +110,14 @@ const ColumnTerms* column_terms(const LeftOperand& left, int32_t left_zero_point
   const bool may_be_bounded = is_8_bit(output.dtype) && has_integer_sums && !by_row &&
                               is_8_bit(left.dtype) && right.planes.size() == 1;
   const auto largest_sum = static_cast<float>(may_be_bounded ? largest_sum_of(right, output) : 0);
-  const ExcessStep* const first_excess = plane.excess.data();
-  const uint32_t* excess_end = plane.excess.empty() ? nullptr : plane.excess_ends.data();
-  const ExcessStep* excess = first_excess;
+  const ExcessStep* excess = plane.excess.data();
   for (size_t panel = 0; panel < panels; ++panel) {
     ColumnTerms& terms = all[panel];
     terms.excess[0] = excess;
     const size_t first_column = terms.first_column = first_column_of(panel, columns);
     for (size_t half = 0; half < 2; ++half) {
       const size_t first = first_column + 4 * half;
-      if (excess_end != nullptr) excess = first_excess + *excess_end++;
+      if (!plane.excess.empty()) excess = plane.excess.data() + plane.excess_ends[2 * panel + half];
       terms.excess[half + 1] = excess;
       const auto bias = biases.four<I32x4>(first);
       const auto sum = terms.sum[half] = sums.four<U32x4>(first);

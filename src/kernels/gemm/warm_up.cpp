@@ -11,7 +11,7 @@ void warm_up(const Microkernel& kernel) {
 
   constexpr size_t kSteps = 64;
   constexpr size_t kPanels = 2;
-  // V8 asks for about half as many.
+  // Half as many are too few for V8.
   constexpr size_t kCalls = 512;
   const simd::U32x4 zeros[kPanels * kSteps * 2] = {};
   const auto* bytes = reinterpret_cast<const std::byte*>(zeros);

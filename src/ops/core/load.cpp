@@ -123,8 +123,7 @@ void upgrade_nodes(Graph& graph) {
     const auto previous = position == nodes.begin() ? nodes.end() : std::prev(position);
     Node& node = *position++;
     const OpRow& row = row_of(node);
-    const NodeName name(node);
-    try {
+    in_node(NodeName(node), [&] {
       if (graph.opset < row.since_opset)
         invalid_model("it needs opset ", row.since_opset, ", but the model has ", graph.opset);
       if (row.inputs.least > 0 && node.input(0) == nullptr)
@@ -146,9 +145,7 @@ void upgrade_nodes(Graph& graph) {
       require_produced(outputs);
       if (stated && result != nullptr)
         (result->sequence ? result->sequence->storage_type : result->storage_type) = *stated;
-    } catch (const Error& error) {
-      fail(error.code(), describe(name), ": ", error.what());
-    }
+    });
   }
 }
 

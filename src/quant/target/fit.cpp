@@ -18,12 +18,7 @@ void for_each_node(Graph& graph, const std::function<void(Graph&, Node&)>& visit
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   for (Node* node : nodes) {
     for (Graph* body : bodies_of(*node)) for_each_node(*body, visit);
-    const NodeName name(*node);
-    try {
-      visit(graph, *node);
-    } catch (const Error& error) {
-      fail(error.code(), describe(name), ": ", error.what());
-    }
+    in_node(NodeName(*node), [&] { visit(graph, *node); });
   }
 }
 
